@@ -1,0 +1,51 @@
+"""Sennit: workflows in plain Python that survive any crash and rerun only what changed."""
+
+TYPE_CHECKING = False  # importing `typing` would slow the start of every task that imports us
+if TYPE_CHECKING:
+    from sennit.client.run import Run, attach, runs
+    from sennit.client.starting import plan, run, start
+    from sennit.flow.node import Node
+    from sennit.model.errors import (
+        CostlyRerun,
+        RunBusy,
+        SennitError,
+        Stopped,
+        TaskFailed,
+        UsageError,
+    )
+    from sennit.worker.current import current
+
+__version__ = "0.1.0"
+__all__ = [
+    "CostlyRerun",
+    "Node",
+    "Run",
+    "RunBusy",
+    "SennitError",
+    "Stopped",
+    "TaskFailed",
+    "UsageError",
+    "attach",
+    "current",
+    "plan",
+    "run",
+    "runs",
+    "start",
+]
+_HOMES = {
+    **dict.fromkeys(__all__, "model.errors"),
+    **dict.fromkeys(["Run", "attach", "runs"], "client.run"),
+    **dict.fromkeys(["plan", "run", "start"], "client.starting"),
+    "Node": "flow.node",
+    "current": "worker.current",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'sennit' has no attribute {name!r}")
+        return getattr(__import__(f"sennit.{_HOMES[name]}", fromlist=[name]), name)
+
+    def __dir__() -> list[str]:
+        return __all__

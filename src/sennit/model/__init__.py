@@ -1,0 +1,1 @@
+"""Data only: options, states, units, errors, frames and records."""

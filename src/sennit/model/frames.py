@@ -1,0 +1,155 @@
+"""What an engine and a worker say to each other, one JSON array to a line.
+
+Orders go to the worker. Reports go into the worker's spool, and from there into the journal.
+"""
+
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from sennit.model.states import Cause
+
+ABSENT = ""  # in place of a digest: there is no such file
+FOLDER = "folder"  # ... it is a folder, whose files have digests of their own
+UNKNOWN = "unknown"  # ... it was being written, or changed while it was read
+
+
+class Data(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+    """Stored by position, so a new field goes last and has a default."""
+
+
+class Ref(Data, frozen=True):  # type: ignore[misc]
+    """Bytes in a file of the run's state folder."""
+
+    file: str
+    offset: int
+    size: int
+
+
+Blob = bytes | Ref
+
+
+class Content(Data):
+    """A file's digest, and the metadata under which that digest may be trusted."""
+
+    digest: str
+    signature: str
+
+
+class Files(Data):
+    """A task's files, relative to the run directory unless they lie outside it."""
+
+    watched: dict[str, str]  # inputs and scripts, with the marks that the engine saw
+    outputs: tuple[str, ...] = ()
+    rewritten: tuple[str, ...] = ()  # outputs that are also inputs
+    streams: tuple[str | None, str | None, str | None] = (None, None, None)
+    strict: bool = True  # give the task back if a watched file changes before it starts
+
+
+class Start(Data, tag="start"):
+    ticket: int  # names this attempt; never reused in a run
+    path: str
+    attempt: int
+    seed: int
+    command: str | tuple[str, ...] | None
+    code: Ref | None = None
+    arguments: Blob = b""
+    cwd: str = ""
+    cpus: int = 1
+    memory: int = 0
+    priority: int = 0
+    seconds: float = 0
+    env: dict[str, str] | None = None
+    results: list[Blob] | None = None  # of the nodes among the arguments
+    files: Files | None = None
+
+
+class Cancel(Data, tag="cancel"):
+    tickets: list[int]
+
+
+class Recall(Data, tag="recall"):
+    """Give back all that has not started."""
+
+
+class Capacity(Data, tag="capacity"):
+    cpus: int
+    memory: int
+
+
+class Started(Data, tag="started"):
+    ticket: int
+    time: float
+
+
+class Ended(Data, tag="ended"):
+    ticket: int
+    began: float = 0
+    seconds: float = 0
+    cpu: float = 0
+    memory: int = 0
+    result: Blob = b""  # pickled: the value, or else the exception
+    exit_code: int | None = None
+    cause: Cause | None = None
+    stdout: Ref | None = None
+    stderr: Ref | None = None
+    outputs: dict[str, Content] | None = None
+    message: str = ""
+    stopped: bool = False
+    changed: tuple[str, ...] = ()  # watched files that changed while it ran
+
+    @property
+    def succeeded(self) -> bool:
+        return self.cause is None and not self.stopped
+
+
+class Released(Data, tag="released"):
+    """These never started, and this worker will not start them."""
+
+    tickets: list[int]
+    outdated: bool = False  # because a watched file changed
+
+
+class Closed(Data, tag="closed"):
+    """The worker has lost its engine and starts nothing more. It repeats this as a heartbeat."""
+
+    running: list[int]
+
+
+Order = Start | Cancel | Recall | Capacity
+Report = Started | Ended | Released | Closed
+
+T = TypeVar("T")
+_encoder = msgspec.json.Encoder()
+encode = _encoder.encode
+encode_lines = _encoder.encode_lines
+
+
+class LineDecoder(Generic[T]):
+    """Decodes a stream as it arrives. A torn or damaged line is counted and passed over."""
+
+    def __init__(self, kinds: Any) -> None:
+        self._decoder: msgspec.json.Decoder[T] = msgspec.json.Decoder(kinds)
+        self._unfinished: list[bytes] = []
+        self.damaged = 0
+
+    def feed(self, data: bytes) -> list[T]:
+        whole, newline, rest = data.rpartition(b"\n")
+        if not newline:
+            self._unfinished.append(rest)
+            return []
+        lines = b"".join([*self._unfinished, whole])
+        self._unfinished = [rest]
+        try:
+            return self._decoder.decode_lines(lines)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            return self._salvage(lines)
+
+    def _salvage(self, lines: bytes) -> list[T]:
+        intact = []
+        for line in filter(None, lines.split(b"\n")):
+            try:
+                intact.append(self._decoder.decode(line))
+            except (msgspec.DecodeError, UnicodeDecodeError):
+                self.damaged += 1
+        return intact

@@ -1,0 +1,21 @@
+"""How a run is to be started."""
+
+import msgspec
+
+from sennit.model.layout import Layout
+from sennit.model.records import Param
+
+
+class Launch(msgspec.Struct):
+    layout: Layout
+    params: dict[str, Param] = {}
+    jobs: int | None = None
+    retries: int = 0
+    paused: bool = False
+    only: tuple[str, ...] = ()
+    until: tuple[str, ...] = ()
+    redo: bool = False
+    keep: bool = False
+    retry: bool = False  # also reopen failures that a flow caught
+    cause: str | None = None  # with `retry`: only failures of this cause
+    ask_above: float = 3600  # seconds of finished work that may be discarded without asking

@@ -1,0 +1,52 @@
+"""Where a run keeps its state: `DIR/.sennit/NAME/`."""
+
+import os
+from typing import NamedTuple
+
+STATE_FOLDER = ".sennit"
+UNNAMED = "merged"  # the name of a run that was made by merging, until a workflow claims it
+STREAMS = ("stdout", "stderr")
+
+
+class Layout(NamedTuple):
+    root: str  # the run directory, absolute
+    name: str
+
+    @property
+    def state(self) -> str:
+        return os.path.join(self.root, STATE_FOLDER, self.name)
+
+    def at(self, *parts: str) -> str:
+        return os.path.join(self.state, *parts)
+
+    def worker_file(self, worker: str, kind: str) -> str:
+        return self.at("workers", f"{worker}.{kind}")
+
+    def on_disk(self, file: str) -> str:
+        return os.path.join(self.root, file)
+
+    def relative(self, path: str, cwd: str = "") -> str:
+        """The name by which the run knows a file: relative inside its directory, else absolute."""
+        whole = os.path.normpath(os.path.join(self.root, cwd, path))
+        return "" if whole == self.root else whole.removeprefix(self.root.rstrip("/") + "/")
+
+
+def log_file(ticket: int, stream: str) -> str:
+    """The file of a log that is long or still growing. Short ones are packed together."""
+    return f"logs/{ticket // 1024:x}/{ticket:x}.{stream}"
+
+
+def within(path: str, folder: str) -> bool:
+    """Is this the folder (or flow) itself, or something in it? "" is the top."""
+    if not folder:
+        return not path.startswith("/")
+    return path == folder or path.startswith(folder + "/")
+
+
+def folders_above(path: str) -> list[str]:
+    """From the nearest up to the top."""
+    above = []
+    while path:
+        path = path.rpartition("/")[0]
+        above.append(path)
+    return above

@@ -1,0 +1,129 @@
+"""The options of `node.add` and of Sennit JSON: how each is checked, and its JSON Schema."""
+
+import operator
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+from sennit.model.errors import UsageError, suggest
+from sennit.model.units import parse_duration, parse_size
+
+
+def _whole(least: int | None = None) -> Callable[[Any], int]:
+    def parse(value: Any) -> int:
+        if hasattr(value, "__index__") and not isinstance(value, bool):
+            number = operator.index(value)
+            if (-(2**31) if least is None else least) <= number < 2**31:
+                return number
+        raise ValueError("a whole number" + ("" if least is None else f", {least} or more"))
+
+    return parse
+
+
+def parse_path(value: Any) -> str:
+    text = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(text, str) or not text or "\0" in text:
+        raise ValueError("a path")
+    return text
+
+
+def _paths(value: Any) -> tuple[str, ...]:
+    many = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
+    try:
+        paths = tuple(map(parse_path, value if many else [value]))
+    except ValueError:
+        raise ValueError("a path or a list of paths") from None
+    return tuple(sorted(paths)) if isinstance(value, set | frozenset) else paths
+
+
+def _per_attempt(parse: Callable[[Any], float]) -> Callable[[Any], tuple[float, ...]]:
+    def parse_all(value: Any) -> tuple[float, ...]:
+        amounts = tuple(map(parse, value if isinstance(value, list | tuple) else [value]))
+        if not amounts or not all(amounts):
+            raise ValueError("more than zero")
+        return amounts
+
+    return parse_all
+
+
+def _props(value: Any) -> dict[str, Any]:
+    if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
+        raise ValueError("a dict whose keys are names")
+    return dict(value)
+
+
+def _env(value: Any) -> dict[str, str]:
+    variables = {}
+    for name, given in _props(value).items():
+        plain = isinstance(given, str | int | float | os.PathLike)
+        variables[name] = os.fspath(given) if isinstance(given, os.PathLike) else str(given)
+        if not plain or not name or "=" in name or "\0" in name + variables[name]:
+            raise ValueError(f"a dict of names and texts, which {name!r} does not fit")
+    return variables
+
+
+def _site(value: Any) -> str:
+    if value != "local":
+        raise ValueError('"local", the only site in this version')
+    return "local"
+
+
+class Option(NamedTuple):
+    parse: Callable[[Any], Any]
+    schema: dict[str, Any]
+
+
+def _one_or_more(item: dict[str, Any]) -> dict[str, Any]:
+    return {"anyOf": [item, {"type": "array", "items": item}]}
+
+
+_TEXT = {"type": "string", "minLength": 1}
+_AMOUNT = {"type": ["string", "number"]}
+_VARIABLES = {"type": "object", "additionalProperties": {"type": ["string", "number", "boolean"]}}
+
+OPTIONS = {
+    "cwd": Option(parse_path, _TEXT),
+    "env": Option(_env, _VARIABLES),
+    "props": Option(_props, {"type": "object"}),
+    "inputs": Option(_paths, _one_or_more(_TEXT)),
+    "outputs": Option(_paths, _one_or_more(_TEXT)),
+    "wait": Option(parse_duration, _AMOUNT),
+    "stdin": Option(parse_path, _TEXT),
+    "stdout": Option(parse_path, _TEXT),
+    "stderr": Option(parse_path, _TEXT),
+    "cpus": Option(_whole(1), {"type": "integer", "minimum": 1}),
+    "memory": Option(_per_attempt(parse_size), _one_or_more(_AMOUNT)),
+    "time": Option(_per_attempt(parse_duration), _one_or_more(_AMOUNT)),
+    "retries": Option(_whole(0), {"type": "integer", "minimum": 0}),
+    "priority": Option(_whole(), {"type": "integer"}),
+    "site": Option(_site, _TEXT),
+    "limit": Option(_whole(1), {"type": "integer", "minimum": 1}),
+}
+FILE_OPTIONS = frozenset({"inputs", "outputs", "stdin", "stdout", "stderr"})
+_NOT_BUILT = "mpi gpus gpu_memory prefer_gpu cpu_fallback gpu_wait container native scratch scan"
+
+
+def parse_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The options in their checked form. One that is None counts as not given."""
+    options = {}
+    for name, value in given.items():
+        if name not in OPTIONS:
+            raise _unknown(name)
+        try:
+            if value is not None:
+                options[name] = OPTIONS[name].parse(value)
+        except ValueError as wanted:
+            found = "" if name == "env" else f", not {value!r:.80}"  # it may hold a secret
+            raise UsageError(f"The option {name} must be {wanted}{found}.") from None
+    return options
+
+
+def _unknown(name: str) -> UsageError:
+    if name in _NOT_BUILT.split():
+        return UsageError(f"The option {name!r} is not available in this version. Remove it.")
+    known = ["name", "after", *OPTIONS]
+    cure = suggest(name, known) or (
+        f" The options are {', '.join(known)}. "
+        f"To fill a function's keyword-only parameter, write props={{{name!r}: ...}}."
+    )
+    return UsageError(f"Unknown option {name!r}.{cure}")

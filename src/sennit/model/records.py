@@ -1,0 +1,222 @@
+"""What the journal holds. A run's history is these records applied in order.
+
+They are a stored format: see "Changing the format" in docs/architecture.md before editing one.
+"""
+
+from typing import Literal
+
+from sennit.model.frames import Content, Data, Ended, Released, Started
+from sennit.model.states import Cause, Kind, RunState, State
+
+EPOCH = 2**32  # tickets and stamps are EPOCH * (the number of the pass) + a count
+
+
+class Recipe(Data):
+    """A task's fingerprint, in parts, so that a difference can be named."""
+
+    what: str | tuple[str, ...]  # the command, or the function's name
+    cwd: str = ""
+    arguments: tuple[str, ...] = ()
+    code: str = ""  # the key of a `Code` record
+    props: dict[str, str] | None = None
+    env: dict[str, str] | None = None  # digests, because values may be secret
+    streams: tuple[str | None, str | None] | None = None
+
+
+class Spec(Data):
+    """A node as its flow last added it."""
+
+    kind: Kind
+    parent: str
+    position: int
+    recipe: Recipe
+    after: tuple[str, ...] = ()  # by `after` or as arguments
+    follows: str | None = None  # by an earlier await
+    cpus: int = 1
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    producers: tuple[str, ...] = ()  # of its inputs
+    memory: tuple[int, ...] = ()
+    time: tuple[float, ...] = ()
+    limit: int = 0
+
+
+class Added(Data, tag="added"):
+    path: str
+    spec: Spec
+    state: State
+
+
+class Attempt(Data, tag="attempt"):
+    """Journalled before it is sent. The history fills in the fields from `recipe` on."""
+
+    ticket: int
+    path: str
+    worker: str
+    since: int  # the latest stamp when it was assigned: later completions are new to it
+    seed: int
+    reason: str = ""  # empty for a new task
+    purpose: Literal["run", "retry", "rebuild"] = "run"
+    inputs: dict[str, str] | None = None
+    scripts: dict[str, str] | None = None
+    recipe: Recipe | None = None
+    began: float = 0
+    ended: Ended | None = None
+    outputs: dict[str, str] | None = None
+    stamp: int = 0
+    kept: bool = False  # accepted as it was, although something had changed
+
+
+class Param(Data):
+    """A parameter's value: pickled, or else text that is still to be read by its type."""
+
+    text: str
+    pickled: bytes | None = None
+
+
+# What the next pass overlooks, once: dependencies that are new to a merged task, or any change
+# to one that was pinned or marked done.
+Leeway = Literal["", "merged", "pinned"]
+
+
+class Entry(Data, tag="entry"):
+    """All that is known of a path. As a record, it replaces what was known."""
+
+    path: str
+    spec: Spec
+    state: State
+    attempts: tuple[Attempt, ...] = ()  # those that ended, since it last had to start over
+    live: Attempt | None = None
+    seed: int = 0
+    note: str = ""  # why it waits or failed, where the rest does not say
+    cause: Cause | None = None  # of a failure before any attempt, which discards no result
+    caught: bool = False  # its flow went on from its failure
+    leeway: Leeway = ""
+    pins: dict[str, Param] | None = None
+    shelved: bool = False  # no longer added, but kept on request
+    displaced_by: str = ""  # an unnamed sibling that has since run in its place
+    forgotten: str = ""  # why it has no attempts, although it has run
+
+
+class Moved(Data, tag="moved"):
+    state: State
+    paths: list[str]
+    note: str = ""
+    cause: Cause | None = None
+
+
+class Retired(Data, tag="retired"):
+    paths: list[str]
+
+
+class Code(Data, tag="code"):
+    key: str
+    parts: dict[str, str]  # a digest for each function, class, constant and module
+
+
+class Hashed(Data, tag="hashed"):
+    file: str
+    content: Content
+
+
+class Placed(Data, tag="placed"):
+    """What the run last put in a file, and what was there before it first did."""
+
+    file: str
+    digest: str
+    source: str
+
+
+class Began(Data, tag="began"):
+    """A pass: one replay of the workflow from the top."""
+
+    epoch: int
+    time: float
+    root: str
+    workflow: str  # its file; empty for a function that has none
+    entry: str  # the flow's name there; empty if the file cannot be loaded to get at it
+    version: str  # a digest of the workflow's own source
+    params: dict[str, Param]
+    folder: str = ""  # where the file was
+    cwd: str = ""
+    cpus: int = 0
+
+
+class Finished(Data, tag="finished"):
+    state: RunState
+    time: float
+    message: str = ""
+
+
+class Remembered(Data, tag="remembered"):
+    """The parameters that were set, as opposed to left at their defaults."""
+
+    params: dict[str, Param]
+
+
+class Aliased(Data, tag="aliased"):
+    """A pinned, unnamed node keeps its path although its arguments now hash to another."""
+
+    path: str
+    pinned: str
+
+
+class Merged(Data, tag="merged"):
+    under: str
+    source: str  # the other run's directory
+    folder: str
+    params: dict[str, Param]
+    copied: list[str] | None  # files that may follow the flow to its folder, until that is known
+
+
+class Forked(Data, tag="forked"):
+    parent: str
+
+
+class Restoring(Data, tag="restoring"):
+    """Versions that files are about to get. Whoever owns the run next finishes the job."""
+
+    wanted: dict[str, str]
+
+
+class Process(Data):
+    """A process, told apart from a later one with the same id."""
+
+    host: str
+    pid: int
+    born: float
+    booted: float
+
+
+class Hired(Data, tag="hired"):
+    worker: str
+    process: Process
+    gone: bool = False
+
+
+class Clock(Data, tag="clock"):
+    stamp: int
+
+
+Record = (
+    Added
+    | Attempt
+    | Started
+    | Ended
+    | Released
+    | Entry
+    | Moved
+    | Retired
+    | Code
+    | Hashed
+    | Placed
+    | Began
+    | Finished
+    | Remembered
+    | Aliased
+    | Merged
+    | Forked
+    | Restoring
+    | Hired
+    | Clock
+)

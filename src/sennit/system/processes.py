@@ -1,0 +1,65 @@
+"""Recognising processes, and ending those that a dead worker left behind."""
+
+import contextlib
+import os
+import time
+
+import psutil
+
+from sennit.model.records import Process
+
+WORKER_VARIABLE = "SENNIT_WORKER"  # every process of every task inherits it
+
+
+def host() -> str:
+    return os.uname().nodename
+
+
+def identify(pid: int) -> Process:
+    return Process(host(), pid, psutil.Process(pid).create_time(), psutil.boot_time())
+
+
+def is_alive(process: Process) -> bool:
+    """For a process of this host. Setting the clock moves the time of birth and of boot alike."""
+    try:
+        found = psutil.Process(process.pid)
+        shift = found.create_time() - process.born
+        same = min(abs(shift), abs(shift - (psutil.boot_time() - process.booted))) < 0.005
+        return same and found.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def group_is_alive(group: int) -> bool:
+    """Zombies do not count: in a container there may be nobody to reap them."""
+    for pid in psutil.pids():
+        with contextlib.suppress(OSError, psutil.Error):
+            if os.getpgid(pid) == group and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
+                return True
+    return False
+
+
+def end_orphans(worker: Process, marker: str, last_seen: float) -> None:
+    """Kill what a dead worker started, and return only once it is gone."""
+    while orphans := _orphans(worker, marker, last_seen):
+        for orphan in orphans:
+            with contextlib.suppress(psutil.Error):
+                orphan.kill()
+        time.sleep(0.01)
+
+
+def _orphans(worker: Process, marker: str, last_seen: float) -> list[psutil.Process]:
+    """A task may clear its environment or leave the worker's session, but seldom does both."""
+    marked, session, is_ours = [], [], False
+    for process in psutil.process_iter():
+        with contextlib.suppress(OSError, psutil.Error):
+            if process.uids().real != os.getuid() or process.status() == psutil.STATUS_ZOMBIE:
+                continue
+            has_marker = process.environ().get(WORKER_VARIABLE) == marker
+            if os.getsid(process.pid) == worker.pid:
+                session.append(process)
+                # The id may since have gone to a stranger, whose processes would all be younger.
+                is_ours |= has_marker or worker.born <= process.create_time() <= last_seen + 1
+            elif has_marker:
+                marked.append(process)
+    return marked + (session if is_ours else [])

@@ -1,0 +1,54 @@
+"""Files of frames that grow at one end while another process reads them."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, Generic, TypeVar
+
+from sennit.model.frames import Data, LineDecoder, encode_lines
+from sennit.system import files
+
+T = TypeVar("T")
+
+
+class Spool:
+    """The writing end, which a worker shares with its runners."""
+
+    def __init__(self, path: str, mode: int = 0o644) -> None:
+        self.fd = files.open_to_append(path, mode)
+
+    def append(self, frames: Sequence[Data]) -> None:
+        # The first newline parts these frames from one that a killed writer left torn.
+        lines = b"\n" + encode_lines(frames)
+        try:
+            if os.write(self.fd, lines) == len(lines):
+                return
+        except OSError as error:
+            if error.errno not in files.FULL:
+                raise
+        files.once_there_is_room(lambda: files.write_all(self.fd, lines))
+
+    def close(self) -> None:
+        os.close(self.fd)
+
+
+class Tail(Generic[T]):
+    """The reading end. It opens the file anew each time, which makes NFS look again."""
+
+    def __init__(self, path: str, kinds: Any) -> None:
+        self.path = path
+        self.decoder: LineDecoder[T] = LineDecoder(kinds)
+        self._offset = 0
+
+    def read(self) -> list[T]:
+        try:
+            fd = os.open(self.path, os.O_RDONLY)
+        except FileNotFoundError:
+            return []
+        try:
+            frames = []
+            while data := os.pread(fd, 1 << 16, self._offset):
+                self._offset += len(data)
+                frames += self.decoder.feed(data)
+            return frames
+        finally:
+            os.close(fd)
