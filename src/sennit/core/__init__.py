@@ -1,0 +1,1 @@
+"""Decisions, as plain data and functions: no clock, disk or socket."""

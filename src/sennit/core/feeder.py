@@ -1,0 +1,134 @@
+"""Which ready tasks to hand to a site now.
+
+A site gets a few more than it can run, so that no core waits for a round trip. How many more
+follows from how long tasks have been taking. The rest wait here, by priority.
+"""
+
+import heapq
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Generic, Protocol, TypeVar
+
+LEAD_SECONDS = 0.05
+LONGEST_LEAD = 1024  # tasks for each that fits
+
+
+class Limit:
+    """At most `most` of a flow's tasks at once."""
+
+    def __init__(self, most: int) -> None:
+        self.most = most
+        self.out = 0
+
+
+class Needs(Protocol):
+    @property
+    def cpus(self) -> int: ...
+    @property
+    def priority(self) -> int: ...
+    @property
+    def limits(self) -> tuple[Limit, ...]: ...
+
+
+T = TypeVar("T")
+
+
+class Lane(Generic[T]):
+    """The tasks of one size. Each size is fed on its own, so that small ones can fill gaps."""
+
+    def __init__(self, fit: int) -> None:
+        self.fit = fit
+        self.ready: list[Place[T]] = []
+        self.out: Counter[int] = Counter()  # by priority
+        self.total_out = 0
+        self.seconds = 1.0
+
+    def room(self, priority: int) -> int:
+        """Less urgent tasks that are out do not hold up a more urgent one."""
+        window = self.fit * (2 + min(int(LEAD_SECONDS / self.seconds), LONGEST_LEAD))
+        if self.total_out < window:
+            return window - self.total_out
+        return window - sum(count for other, count in self.out.items() if other >= priority)
+
+
+Place = tuple[int, int, T, Needs, Lane[T]]
+
+
+class Feeder(Generic[T]):
+    def __init__(self, cpus: int, memory: int) -> None:
+        self._cpus, self._memory = cpus, memory
+        self._lanes: dict[tuple[int, int], Lane[T]] = {}
+        self._held: dict[Limit, list[Place[T]]] = {}
+        self._out: dict[T, Place[T]] = {}
+        self._arrivals = itertools.count()
+
+    def push(self, task: T, needs: Needs, memory: int) -> None:
+        place = self._place(task, needs, memory)
+        heapq.heappush(place[4].ready, place)
+
+    def adopt(self, task: T, needs: Needs, memory: int) -> None:
+        """Count a task that is already running."""
+        self._send(self._place(task, needs, memory))
+
+    def take(self, wanted: Callable[[T], bool]) -> Iterator[T]:
+        """Each counts as out until `give_back`. Those no longer `wanted` are dropped."""
+        while lanes := [
+            (lane.ready[0], room, lane)
+            for lane in self._lanes.values()
+            if lane.ready and (room := lane.room(-lane.ready[0][0])) > 0
+        ]:
+            (urgency, *_), room, lane = min(lanes)
+            for _ in range(room if len(lanes) == 1 else 1):
+                if not lane.ready or lane.ready[0][0] != urgency:
+                    break
+                place = heapq.heappop(lane.ready)
+                limits = place[3].limits
+                full = next((it for it in limits if it.out >= it.most), None) if limits else None
+                if full:
+                    heapq.heappush(self._held.setdefault(full, []), place)
+                elif wanted(place[2]):
+                    self._send(place)
+                    yield place[2]
+                if limits:
+                    self._let_through(limits)
+
+    def give_back(self, task: T, seconds: float | None = None) -> None:
+        if place := self._out.pop(task, None):
+            *_, needs, lane = place
+            lane.total_out -= 1
+            lane.out[needs.priority] -= 1
+            if not lane.out[needs.priority]:
+                del lane.out[needs.priority]
+            if seconds is not None:
+                # Falls quickly and rises slowly: a lead that is too long costs next to nothing.
+                weight = 0.5 if seconds < lane.seconds else 0.1
+                lane.seconds += weight * (seconds + 1e-5 - lane.seconds)
+            if needs.limits:
+                for limit in needs.limits:
+                    limit.out -= 1
+                self._let_through(needs.limits)
+
+    @property
+    def has_ready(self) -> bool:
+        return any(lane.ready for lane in self._lanes.values())
+
+    def _place(self, task: T, needs: Needs, memory: int) -> Place[T]:
+        lane = self._lanes.get((needs.cpus, memory))
+        if lane is None:
+            fit = min(self._cpus // needs.cpus, self._memory // (memory or 1))
+            lane = self._lanes[needs.cpus, memory] = Lane(max(1, fit))
+        return (-needs.priority, next(self._arrivals), task, needs, lane)
+
+    def _send(self, place: Place[T]) -> None:
+        _, _, _, needs, lane = self._out[place[2]] = place
+        lane.total_out += 1
+        lane.out[needs.priority] += 1
+        for limit in needs.limits:
+            limit.out += 1
+
+    def _let_through(self, limits: tuple[Limit, ...]) -> None:
+        for limit in limits:
+            if limit.out < limit.most and (held := self._held.get(limit)):
+                place = heapq.heappop(held)
+                heapq.heappush(place[4].ready, place)

@@ -1,0 +1,229 @@
+"""This machine: one worker of our own, and any that an earlier engine left running."""
+
+import contextlib
+import os
+import signal
+import socket
+import sys
+import time
+from collections.abc import Callable, Sequence
+
+from sennit.core.history import History
+from sennit.model.errors import SennitError
+from sennit.model.frames import (
+    Cancel,
+    Capacity,
+    Closed,
+    Ended,
+    Order,
+    Recall,
+    Released,
+    Report,
+    Start,
+    encode_lines,
+)
+from sennit.model.layout import Layout
+from sennit.model.records import Attempt, Hired, Record
+from sennit.system import files, processes
+from sennit.system.spool import Spool, Tail
+
+SILENCE = 120.0  # seconds after which a worker on another host counts as dead
+MOST_FALSE_STARTS = 3
+_PACKAGES = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+# The run directory must not be on the worker's path, where a user's `signal.py` would be found.
+_START_WORKER = "import sys; sys.path.append(sys.argv.pop()); import sennit.worker.__main__"
+
+
+class _Worker:
+    def __init__(self, layout: Layout, hired: Hired, channel: socket.socket | None = None) -> None:
+        self.hired, self.name, self.channel = hired, hired.worker, channel
+        self.is_child = channel is not None
+        self.spool: Tail[Report] = Tail(layout.worker_file(self.name, "spool"), Report)
+        self.heard = time.monotonic()
+        self.reported = self.ended = False
+
+    def is_dead(self) -> bool:
+        if self.hired.process.host != processes.host():
+            return time.monotonic() - self.heard > SILENCE
+        return not self.channel and not processes.is_alive(self.hired.process)
+
+
+class LocalSite:
+    def __init__(
+        self, layout: Layout, history: History, record: Callable[[Record], None], size: Capacity
+    ) -> None:
+        self._layout, self._history, self._record = layout, history, record
+        self.cpus, self.memory = size.cpus, size.memory
+        self._workers = {
+            name: _Worker(layout, hired)
+            for name, hired in history.workers.items()
+            if not hired.gone
+        }
+        self._current: _Worker | None = None
+        self._capacity: Capacity | None = None
+        self._false_starts = 0
+        self.damaged = 0  # reports that could not be read
+
+    @property
+    def doorbell(self) -> socket.socket | None:
+        return self._current.channel if self._current else None
+
+    @property
+    def has_adopted(self) -> bool:
+        """Workers with no doorbell have to be polled."""
+        return any(worker is not self._current for worker in self._workers.values())
+
+    def worker(self) -> str:
+        if not self._current:
+            self._current = self._hire()
+            self._workers[self._current.name] = self._current
+            self._record(self._current.hired)
+            self._capacity = None
+            self._share_machine()
+        return self._current.name
+
+    def _hire(self) -> _Worker:
+        name = os.urandom(5).hex()
+        ours, theirs = socket.socketpair()
+        log = files.open_to_append(self._layout.worker_file(name, "log"))
+        with theirs:
+            pid = os.posix_spawn(
+                sys.executable,
+                [sys.executable, "-P", "-c", _START_WORKER, *self._layout, name, _PACKAGES],
+                {**os.environ, processes.WORKER_VARIABLE: name},
+                file_actions=[
+                    (os.POSIX_SPAWN_DUP2, fd, number)
+                    for number, fd in enumerate((theirs.fileno(), log, log))
+                ],
+                setsid=True,
+                setsigmask=(),
+            )
+        os.close(log)
+        return _Worker(self._layout, Hired(name, processes.identify(pid)), ours)
+
+    def send(self, orders: Sequence[Start]) -> None:
+        self._tell(self._current, orders)
+
+    def cancel(self, attempts: Sequence[Attempt]) -> None:
+        for worker in self._workers.values():
+            if tickets := [it.ticket for it in attempts if it.worker == worker.name]:
+                self._tell(worker, [Cancel(tickets)])
+
+    def recall(self) -> None:
+        self._tell(self._current, [Recall()])
+
+    def interrupt(self) -> None:
+        """End all tasks on this host. It may be called while a flow blocks the engine's thread."""
+        for worker in list(self._workers.values()):
+            process = worker.hired.process
+            if process.host == processes.host() and processes.is_alive(process):
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(process.pid, signal.SIGTERM)
+
+    def _tell(self, worker: _Worker | None, orders: Sequence[Order]) -> None:
+        if worker and worker.channel:
+            with contextlib.suppress(ConnectionError):  # it has died, which `collect` will find
+                worker.channel.sendall(encode_lines(orders))
+        elif worker:
+            inbox = self._layout.worker_file(worker.name, "inbox")
+            with contextlib.closing(Spool(inbox, 0o600)) as spool:
+                spool.append(orders)
+
+    def collect(self) -> Sequence[Record]:
+        records: list[Record] = []
+        for worker in list(self._workers.values()):
+            self._answer_doorbell(worker)
+            dead = worker.is_dead()
+            if dead:
+                self._end_orphans(worker)
+            if reports := worker.spool.read():
+                worker.heard, worker.reported = time.monotonic(), True
+                records += self._history.as_records(worker.name, reports)
+                if worker.channel and any(type(report) is Closed for report in reports):
+                    self._hang_up(worker)  # it was signalled
+            elif dead:  # only now does the history hold all that it reported
+                records += self._write_off(worker)
+        self._share_machine()
+        return records
+
+    def _answer_doorbell(self, worker: _Worker) -> None:
+        if worker.channel:
+            try:
+                closed = not worker.channel.recv(4096, socket.MSG_DONTWAIT)
+            except BlockingIOError:
+                closed = False
+            except ConnectionError:
+                closed = True
+            if closed:
+                self._hang_up(worker)
+
+    def _hang_up(self, worker: _Worker) -> None:
+        assert worker.channel
+        worker.channel.close()
+        worker.channel = self._current = None
+
+    def _end_orphans(self, worker: _Worker) -> None:
+        process = worker.hired.process
+        if not worker.ended and process.host == processes.host() and self._held_by(worker):
+            last_seen = (
+                os.path.getmtime(worker.spool.path) if os.path.exists(worker.spool.path) else 0
+            )
+            processes.end_orphans(process, worker.name, last_seen)
+        worker.ended = True
+
+    def _held_by(self, worker: _Worker) -> list[Attempt]:
+        return [it for it in self._history.live.values() if it.worker == worker.name]
+
+    def _write_off(self, worker: _Worker) -> list[Record]:
+        del self._workers[worker.name]
+        self.damaged += worker.spool.decoder.damaged
+        held = self._held_by(worker)
+        if worker.is_child:
+            with contextlib.suppress(ChildProcessError):
+                os.waitpid(worker.hired.process.pid, 0)
+            self._false_starts = 0 if worker.reported else self._false_starts + 1
+            if self._false_starts >= MOST_FALSE_STARTS:
+                with open(self._layout.worker_file(worker.name, "log"), errors="replace") as log:
+                    raise SennitError(
+                        f"The worker dies as it starts. It said:\n{log.read()[-2000:]}"
+                    )
+        message = "its worker died while it ran"
+        return [
+            *(Ended(it.ticket, cause="lost", message=message) for it in held if it.began),
+            Released([it.ticket for it in held if not it.began]),
+            Hired(worker.name, worker.hired.process, gone=True),
+        ]
+
+    def _share_machine(self) -> None:
+        """What adopted tasks are using is not the new worker's to give out."""
+        if not self._current:
+            return
+        free = Capacity(self.cpus, self.memory)
+        for worker in self._workers.values():
+            if worker is not self._current and worker.hired.process.host == processes.host():
+                for attempt in self._held_by(worker):
+                    if entry := self._history.entries.get(attempt.path):
+                        free.cpus -= entry.spec.cpus
+                        free.memory = max(0, free.memory - max(entry.spec.memory, default=0))
+        if free != self._capacity:
+            self._capacity = free
+            self._tell(self._current, [free])
+
+    def dismiss(self) -> None:
+        """Let the worker go. If it has tasks, it finishes them for the next engine to find."""
+        if worker := self._current:
+            self._hang_up(worker)
+            if not self._held_by(worker):
+                if not worker.reported:  # it may still be starting
+                    os.kill(worker.hired.process.pid, signal.SIGKILL)
+                    worker.reported = True
+                for record in self._write_off(worker):
+                    self._record(record)
+
+    def sweep(self) -> None:
+        """Remove the files of workers that are gone. The journal must be on disk first."""
+        for name in files.listing(self._layout.at("workers")):
+            worker, _, kind = name.partition(".")
+            file = self._layout.worker_file(worker, kind)
+            if worker not in self._workers and (kind != "log" or not os.path.getsize(file)):
+                files.remove(file)

@@ -1,0 +1,196 @@
+"""The journal: batches of records in an SQLite file that only the run's owner opens."""
+
+import contextlib
+import itertools
+import os
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator
+from urllib.parse import quote
+
+from sennit.model.errors import StorageError, UsageError
+from sennit.model.frames import LineDecoder, encode_lines
+from sennit.model.records import Record
+from sennit.system import files
+
+FORMAT = 1
+# MIGRATIONS[n] turns a batch of format n, which is lines of JSON, into one of format n + 1.
+MIGRATIONS: dict[int, Callable[[bytes], bytes]] = {}
+_SNAPSHOT_BATCH = 256  # records; a damaged page costs at most its batch
+
+
+class Contents:
+    """What reading a journal found. It is filled in as `records` is consumed."""
+
+    def __init__(self, file: str | None) -> None:
+        self.file = file
+        self.format = FORMAT
+        self.count = 0
+        self.damage: list[str] = []
+
+    def records(self, connection: sqlite3.Connection) -> Iterator[Record]:
+        decoder: LineDecoder[Record] = LineDecoder(Record)
+        for batch in self._batches(connection):
+            for version in range(self.format, FORMAT):
+                batch = MIGRATIONS[version](batch)
+            records = decoder.feed(batch + b"\n")
+            self.count += len(records)
+            yield from records
+        if decoder.damaged:
+            self.damage.append(f"{decoder.damaged} records could not be read")
+
+    def _batches(self, connection: sqlite3.Connection) -> Iterator[bytes]:
+        try:
+            connection.execute("PRAGMA writable_schema = ON")  # lets a file that was cut be read
+            (self.format,) = connection.execute("PRAGMA user_version").fetchone()
+        except sqlite3.DatabaseError as error:
+            self.damage.append(str(error))
+            return
+        if self.format > FORMAT:
+            raise UsageError(
+                f"{self.file} has format {self.format}, and this Sennit reads up to {FORMAT}. "
+                "Upgrade Sennit. The run was left as it is."
+            )
+        # A batch is fetched by its number, so that a bad page hides none beyond it.
+        failures = 0
+        for number in itertools.count(1):
+            try:
+                row = connection.execute(
+                    "SELECT * FROM batches WHERE rowid = ?", (number,)
+                ).fetchone()
+            except sqlite3.DatabaseError as error:
+                failures += 1
+                if failures == 1:
+                    self.damage.append(str(error))
+                if failures > 10_000:
+                    return
+                continue
+            if row is None:
+                return
+            yield row[0] if isinstance(row[0], bytes) else b"damaged"
+
+
+def current_file(state: str) -> str | None:
+    """A journal is rewritten under a higher number, out of reach of an owner that was deposed."""
+    number = _latest_number(state)
+    return _file(state, number) if number else None
+
+
+def _latest_number(state: str) -> int:
+    names = [name.split(".") for name in files.listing(state)]
+    return max(
+        (int(it[1]) for it in names if len(it) == 3 and it[::2] == ["journal", "sqlite"]), default=0
+    )
+
+
+def _file(state: str, number: int) -> str:
+    return os.path.join(state, f"journal.{number}.sqlite")
+
+
+def _connect(file: str) -> sqlite3.Connection:
+    """The lease keeps others out. File locks would fail, or mislead, on shared file systems."""
+    uri = f"file:{quote(os.fsencode(file))}?vfs=unix-none"
+    connection = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
+    connection.execute("PRAGMA locking_mode = EXCLUSIVE")  # so that WAL needs no shared memory
+    return connection
+
+
+def read(state: str, consume: Callable[[Iterable[Record]], None]) -> Contents:
+    """Read the journal without locking it or writing beside it, even while it is in use."""
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix="sennit-") as folder:
+        copy = os.path.join(folder, "journal")
+        while (file := current_file(state)) and not _copied_whole(file, copy):
+            pass
+        contents = Contents(file)
+        if file:
+            with contextlib.closing(_connect(copy)) as connection:
+                consume(contents.records(connection))
+        return contents
+
+
+def _copied_whole(file: str, copy: str) -> bool:
+    """The file and its log agree unless the log started over meanwhile, which its header shows."""
+    import shutil
+
+    def log(size: int = -1) -> bytes:
+        with contextlib.suppress(FileNotFoundError), open(file + "-wal", "rb") as opened:
+            return opened.read(size)
+        return b""
+
+    before = log(32), os.path.exists(file) and os.path.getsize(file)
+    try:
+        shutil.copyfile(file, copy)
+    except FileNotFoundError:
+        return False
+    with open(copy + "-wal", "wb") as opened:
+        opened.write(log())
+    return before[0] == log(32) and bool(before[0] or before[1] == os.path.getsize(copy))
+
+
+class Journal:
+    """A commit survives the death of the process. `sync` makes it survive that of the host."""
+
+    def __init__(self, file: str) -> None:
+        self.file = file
+        self._connection = _connect(file)
+        self._unsynced = False
+        with contextlib.suppress(sqlite3.DatabaseError):  # `read` reports damage
+            self._connection.execute("PRAGMA synchronous = NORMAL")
+
+    def read(self, consume: Callable[[Iterable[Record]], None]) -> Contents:
+        contents = Contents(self.file)
+        consume(contents.records(self._connection))
+        return contents
+
+    @classmethod
+    def create(cls, state: str, records: Iterable[Record]) -> "Journal":
+        """Write a whole new journal. It becomes the current one at a stroke."""
+        file, draft = _file(state, _latest_number(state) + 1), f"{state}/.journal-draft"
+        with reporting(state):
+            for stale in (draft, file + "-wal"):
+                files.remove(stale)
+            with contextlib.closing(_connect(draft)) as connection:
+                connection.executescript(
+                    "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
+                    f"PRAGMA user_version = {FORMAT}; CREATE TABLE batches (records BLOB NOT NULL)"
+                )
+                remaining = iter(records)
+                while batch := list(itertools.islice(remaining, _SNAPSHOT_BATCH)):
+                    connection.execute("INSERT INTO batches VALUES (?)", (encode_lines(batch),))
+                connection.execute("PRAGMA journal_mode = WAL")
+            os.chmod(draft, os.stat(draft).st_mode & 0o644)
+            files.sync(draft)
+            os.rename(draft, file)
+            files.sync(state)
+            return cls(file)
+
+    def commit(self, lines: bytes) -> None:
+        with reporting(self.file):
+            self._connection.execute("INSERT INTO batches VALUES (?)", (lines,))
+        self._unsynced = True
+
+    def sync(self) -> None:
+        """Safe from another thread, because it only touches the log, and not through SQLite."""
+        if self._unsynced:
+            self._unsynced = False
+            with contextlib.suppress(FileNotFoundError):
+                files.sync(self.file + "-wal")
+
+    def close(self) -> None:
+        self._connection.close()
+
+
+@contextlib.contextmanager
+def reporting(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.Error, OSError) as error:
+        raise storage_error(path, error) from None
+
+
+def storage_error(path: str, error: Exception) -> StorageError:
+    return StorageError(
+        f"Cannot write the run's state in {path}: {getattr(error, 'strerror', None) or error}. "
+        "Nothing that was recorded is lost. Make room or mend the disk, then run again."
+    )

@@ -1,0 +1,1 @@
+"""Starts tasks, watches them, and reports how they ended."""

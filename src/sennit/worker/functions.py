@@ -1,0 +1,96 @@
+"""Loading a task's function in a runner.
+
+What the workflow file or a notebook defines arrives by value, so neither is run again here. It
+is then published under its own name, so that results refer to their classes by name and pools of
+processes can find their functions.
+"""
+
+import functools
+import os
+import pickle
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from sennit.model.frames import Blob, Ref
+from sennit.system import blobs
+from sennit.system.frozen import FrozenSources
+
+PYTHON = "{}.{}".format(*sys.version_info)
+results: list[Any] = []  # of the nodes among the current task's arguments
+
+
+def result_of(index: int) -> Any:
+    """What a node among the arguments unpickles as."""
+    return results[index]
+
+
+def cached(function: Callable[..., Any], settings: dict[str, Any]) -> Any:
+    """What a function under `functools.cache` unpickles as."""
+    return functools.lru_cache(**settings)(function)
+
+
+class Library(NamedTuple):
+    """What all of a run's functions share."""
+
+    python: str
+    cwd: str
+    search_path: list[str]
+    sources: dict[str, bytes]
+    scripts: dict[str, str | None]  # the modules that travel by value, and their files
+    classes: dict[tuple[str, str], bytes]
+
+
+class Functions:
+    def __init__(self, state: str) -> None:
+        self._state = state
+        self._sources = FrozenSources()
+        self._sources.install()
+        self._libraries: set[Ref] = set()
+        self._classes: dict[tuple[str, str], bytes] = {}
+        self._scripts: dict[str, ModuleType] = {}
+        self.load = functools.lru_cache(64)(self._load)
+
+    def value(self, blob: Blob) -> Any:
+        data = blob if isinstance(blob, bytes) else blobs.read(self._state, blob)
+        return pickle.loads(data) if data else None
+
+    def _load(self, code: Ref) -> Callable[..., Any]:
+        library, pickled = self.value(code)
+        if library not in self._libraries:
+            self._open(self.value(library))
+            self._libraries.add(library)
+        os.chdir(self._cwd)  # modules are imported where the engine imported them
+        loaded: tuple[Callable[..., Any], list[Any]] = pickle.loads(pickled)
+        function, helpers = loaded
+        for helper in helpers:
+            setattr(self._scripts[helper.__module__], helper.__qualname__, helper)
+        return function
+
+    def _open(self, library: Library) -> None:
+        if library.python != PYTHON:
+            raise RuntimeError(
+                f"The workflow was loaded by Python {library.python}, but tasks here run in "
+                f"Python {PYTHON}. Use the same version at both ends."
+            )
+        self._cwd = library.cwd
+        sys.path[:] = library.search_path
+        self._sources.texts.update(library.sources)
+        self._classes.update(library.classes)
+        for name, file in library.scripts.items():
+            if name not in self._scripts:
+                module = self._scripts[name] = sys.modules[name] = ModuleType(name)
+                vars(module)["__getattr__"] = functools.partial(self._find, module, file)
+
+    def _find(self, module: ModuleType, file: str | None, name: str) -> Any:
+        if (module.__name__, name) in self._classes:
+            setattr(module, name, pickle.loads(self._classes[module.__name__, name]))
+            return vars(module)[name]
+        if file and not name.startswith("_") and name.encode() in self._sources.read(file):
+            whole = {"__name__": module.__name__, "__file__": file}
+            exec(compile(self._sources.read(file), file, "exec"), whole)
+            vars(module).update(whole | vars(module))
+            if name in whole:
+                return whole[name]
+        raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")

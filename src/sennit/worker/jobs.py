@@ -1,0 +1,161 @@
+"""The worker's side of a running task: a command's processes, or a runner's current call."""
+
+import contextlib
+import os
+import signal
+import time
+from collections.abc import Callable
+
+from sennit.model.frames import Ended, LineDecoder, Start, encode_lines
+from sennit.model.layout import STREAMS
+from sennit.model.units import format_duration
+from sennit.system import blobs, files
+from sennit.worker.capture import Capture
+from sennit.worker.outputs import Inspection
+from sennit.worker.runner import Handover
+
+GRACE = 5.0  # seconds from TERM to KILL
+LINGER = 1.0  # for what a task left in the background to finish writing, as in `> >(gzip)`
+NEVER = float("inf")
+
+
+class Job:
+    """A booking, and the process group that uses it."""
+
+    def __init__(self, order: Start, inspection: Inspection | None) -> None:
+        self.order = order
+        self.booking = order.ticket
+        self.inspection = inspection
+        self.group = 0
+        self.pipes: dict[int, str] = {}  # those still open, with the stream that each carries
+        self.runner: Warm | None = None
+        self.captures: dict[str, Capture] = {}
+        self.began = time.time()
+        self.clock = time.monotonic()
+        self.deadline = self.clock + order.seconds if order.seconds else NEVER
+        self.ended: Ended | None = None  # set when its leader is gone; others may linger
+        self.signals = [signal.SIGTERM, signal.SIGKILL]  # those not yet sent
+        self.verdict = ""  # "stopped" or "timeout", if we ended it
+
+    def read(self, fd: int, state: str) -> bytes:
+        data = os.read(fd, 1 << 16)
+        if data:
+            stream = self.pipes[fd]
+            if stream not in self.captures:
+                self.captures[stream] = Capture(state, self.order.ticket, stream)
+            self.captures[stream].add(data)
+        return data
+
+    def drain(self, state: str) -> None:
+        """Read what is left, but not for ever: a process that escaped may still be writing."""
+        for fd in self.pipes:
+            os.set_blocking(fd, False)
+            with contextlib.suppress(BlockingIOError):
+                for _ in range(32):
+                    if not self.read(fd, state):
+                        break
+
+    def escalate(self, verdict: str = "") -> None:
+        if not self.ended:
+            self.verdict = self.verdict or verdict
+        if self.signals:
+            signal_group(self.group, self.signals.pop(0))
+        self.deadline = time.monotonic() + GRACE
+
+    def exited(self, status: int, cpu: float, memory: int) -> None:
+        code = os.waitstatus_to_exitcode(status)
+        seconds = time.monotonic() - self.clock
+        ended = self.ended = Ended(self.order.ticket, self.began, seconds, cpu, memory, b"", code)
+        if code < 0:
+            ended.cause, ended.exit_code = "signal", 128 - code
+            ended.message = f"it was killed by signal {-code} ({signal.strsignal(-code)})"
+        elif code or self.runner:
+            ended.cause, ended.message = "exit", f"it exited with status {code}"
+            if self.runner:
+                ended.message = f"its process exited with status {code} before it returned"
+
+    def conclude(self, pack: blobs.Pack) -> Ended:
+        ended = self.ended
+        assert ended
+        if self.verdict == "stopped":
+            ended.stopped, ended.cause, ended.message = True, None, "it was stopped"
+        elif self.verdict:
+            ended.cause = "timeout"
+            ended.message = f"it ran past its time limit of {format_duration(self.order.seconds)}"
+        for stream, capture in self.captures.items():
+            setattr(ended, stream, capture.finish(pack))
+        return ended
+
+
+def signal_group(group: int, number: int) -> bool:
+    """Says whether anything was there to signal."""
+    try:
+        os.killpg(group, number)
+    except (ProcessLookupError, PermissionError):
+        return False
+    return True
+
+
+class Warm:
+    """The worker's handle on a runner."""
+
+    def __init__(self, key: object, serve: Callable[[tuple[int, ...]], None], keep: int) -> None:
+        import socket
+
+        self.key = key
+        self.channel, theirs = (end.detach() for end in socket.socketpair())
+        self._tokens, self._token_source = os.pipe()
+        os.set_blocking(self._tokens, False)
+        (stdout, stdout_end), (stderr, stderr_end) = os.pipe(), os.pipe()
+        self.pipes = dict(zip((stdout, stderr), STREAMS, strict=True))
+        self.decoder: LineDecoder[Handover] = LineDecoder(Handover)
+        self.batch: list[Start] = []
+        self.recalled = False
+        self.pid = os.fork()
+        if not self.pid:
+            status = 1
+            try:
+                os.setpgid(0, 0)
+                os.dup2(stdout_end, 1)
+                os.dup2(stderr_end, 2)
+                pipes = (theirs, self._tokens, stdout, stderr)
+                detach_from_worker({keep, *pipes})
+                serve(pipes)
+                status = 0
+            finally:
+                os._exit(status)
+        with contextlib.suppress(OSError):
+            os.setpgid(self.pid, self.pid)  # whichever of the two runs first
+        for fd in (theirs, stdout_end, stderr_end):
+            os.close(fd)
+
+    def give(self, batch: list[Start]) -> None:
+        self.batch, self.recalled = batch, len(batch) == 1
+        os.write(self._token_source, bytes(len(batch) - 1))
+        with contextlib.suppress(ConnectionError):  # it has died, which SIGCHLD will say
+            files.write_all(self.channel, encode_lines([batch]))
+
+    def take_back(self) -> list[Start]:
+        """The tasks that it has not begun. The last one left in its batch is the current one."""
+        self.recalled = True
+        try:
+            count = len(os.read(self._tokens, len(self.batch)))
+        except BlockingIOError:
+            return []
+        self.batch, rest = self.batch[:-count], self.batch[-count:]
+        return rest
+
+    def close(self) -> None:
+        for fd in (self.channel, self._tokens, self._token_source):
+            os.close(fd)
+
+
+def detach_from_worker(keep: set[int]) -> None:
+    """In a forked child: hold nothing open that would hide the death of the worker or a task."""
+    signal.set_wakeup_fd(-1)
+    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    for fd in {int(name) for name in os.listdir("/dev/fd")} - {0, 1, 2, *keep}:
+        with contextlib.suppress(OSError):
+            os.close(fd)

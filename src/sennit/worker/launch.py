@@ -1,0 +1,137 @@
+"""Starting a command with its folder, variables and streams."""
+
+import errno
+import os
+import re
+import signal
+
+from sennit.model.frames import Start
+
+_THREAD_COUNTS = (b"OMP_NUM_THREADS", b"OPENBLAS_NUM_THREADS", b"MKL_NUM_THREADS")
+_BASH = ("bash", "-e", "-o", "pipefail")
+_PLAIN_WORDS = re.compile(r"[\w./+-]+(?: +[\w./+,:@%=-]+)* *", re.ASCII)
+# Bash has its own, which differ from the programs of the same name.
+_BASH_WORDS = frozenset("time kill pwd printf test cd command read type ulimit umask wait".split())
+_LONGEST_ARGUMENT = 30_000  # characters; Linux takes 128 KiB
+_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+_WRITE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+
+Environment = dict[bytes, bytes]
+
+
+def open_streams(root: str, order: Start) -> dict[int, int]:
+    """The files that the task asked for in place of its standard streams, by stream."""
+    streams = order.files.streams if order.files else (None, None, None)
+    opened: dict[int, int] = {}
+    try:
+        for number, name in enumerate(streams):
+            if name is not None and number == 2 and name == streams[1]:
+                opened[2] = os.dup(opened[1])
+            elif name is not None:
+                flags = _WRITE if number else os.O_RDONLY
+                opened[number] = os.open(os.path.join(root, name), flags, 0o666)
+    except OSError:
+        for fd in opened.values():
+            os.close(fd)
+        raise
+    return opened
+
+
+def make_folders(root: str, order: Start) -> None:
+    if order.cwd:
+        os.makedirs(os.path.join(root, order.cwd), exist_ok=True)
+    if order.files:
+        for file in filter(None, (*order.files.outputs, *order.files.streams[1:])):
+            os.makedirs(os.path.dirname(os.path.join(root, file)), exist_ok=True)
+
+
+class Launcher:
+    def __init__(self, root: str) -> None:
+        self._root = root
+        self._inherited = dict(os.environb)
+        self._by_cpus: dict[int, Environment] = {}
+        self._search_path = self._inherited.get(b"PATH", b"")
+        self._nothing = os.open(os.devnull, os.O_RDONLY)
+
+    def environment(self, order: Start) -> Environment:
+        """All but the variables that name the attempt. Thread counts follow the grant."""
+        if order.cpus not in self._by_cpus:
+            cpus = b"%d" % order.cpus
+            self._by_cpus[order.cpus] = {
+                **dict.fromkeys(_THREAD_COUNTS, cpus),
+                **self._inherited,
+                b"SENNIT_CPUS": cpus,
+                b"SENNIT_GPU_ENABLED": b"false",
+            }
+        variables = self._by_cpus[order.cpus].copy()
+        if order.env:
+            variables.update({name.encode(): text.encode() for name, text in order.env.items()})
+        return variables
+
+    def spawn(self, order: Start, stdout: int, stderr: int) -> int:
+        """Start the command as the leader of a new process group."""
+        folder = f"{self._root}/{order.cwd}" if order.cwd else self._root
+        variables = self.environment(order)
+        variables[b"PWD"] = os.fsencode(folder)
+        variables[b"SENNIT_TASK"] = order.path.encode()
+        variables[b"SENNIT_ATTEMPT"] = b"%d" % order.attempt
+        variables[b"SENNIT_SEED"] = b"%d" % order.seed
+        # posix_spawn takes the folder and the search path from the parent.
+        os.chdir(folder)
+        if variables.get(b"PATH", b"") != self._search_path:
+            self._search_path = variables[b"PATH"]
+            os.putenv(b"PATH", self._search_path)
+        opened = open_streams(self._root, order) if order.files else {}
+        try:
+            streams = {0: self._nothing, 1: stdout, 2: stderr} | opened
+            if isinstance(order.command, str):
+                return _spawn_text(order.command, variables, streams)
+            assert order.command
+            return _spawn(order.command, variables, streams)
+        finally:
+            for fd in opened.values():
+                os.close(fd)
+
+
+def _spawn_text(text: str, variables: Environment, streams: dict[int, int]) -> int:
+    if _PLAIN_WORDS.fullmatch(text):  # bash would triple the cost of starting it
+        words = tuple(text.split())
+        redefined = b"BASH_ENV" in variables or f"BASH_FUNC_{words[0]}%%".encode() in variables
+        if words[0] not in _BASH_WORDS and not redefined:
+            try:
+                return _spawn(words, variables, streams)
+            except OSError:
+                pass  # a builtin, a script without "#!", or an error for bash to word
+    if len(text) <= _LONGEST_ARGUMENT:
+        return _spawn((*_BASH, "-c", "--", text), variables, streams)
+    import tempfile
+
+    with tempfile.TemporaryFile() as script:
+        script.write(text.encode())
+        script.seek(0)
+        return _spawn((*_BASH, "/dev/fd/9"), variables, streams | {9: script.fileno()})
+
+
+def _spawn(argv: tuple[str, ...], variables: Environment, streams: dict[int, int]) -> int:
+    return os.posix_spawnp(
+        argv[0],
+        argv,
+        variables,
+        file_actions=[(os.POSIX_SPAWN_DUP2, fd, number) for number, fd in streams.items()],
+        setpgroup=0,
+        setsigdef=_IGNORED_BY_PYTHON,
+    )
+
+
+def explain(error: OSError, order: Start) -> tuple[int, str]:
+    """Why a task could not start, with the exit status that a shell would give."""
+    is_program = isinstance(order.command, tuple) and error.filename == order.command[0]
+    cures = {
+        errno.ENOENT: "Check its spelling, and that it is installed and on PATH",
+        errno.EACCES: "Make it executable with chmod +x",
+        errno.ENOEXEC: "A script needs a first line such as #!/bin/sh",
+        errno.E2BIG: "Pass the arguments in a file",
+    }
+    cure = f". {cures[error.errno]}" if is_program and error.errno in cures else ""
+    status = 127 if error.errno == errno.ENOENT else 126
+    return status, f"it could not start: {error.filename}: {error.strerror}{cure}"

@@ -1,0 +1,383 @@
+"""The worker: one thread that waits on its engine, its tasks' pipes and SIGCHLD.
+
+Its reports go to its spool. The socket to the engine carries orders one way, and only a doorbell
+the other. If the engine dies, the worker finishes what it has started, takes further orders from
+its inbox file, and exits.
+"""
+
+import contextlib
+import os
+import resource
+import select
+import signal
+import time
+
+from sennit.model.frames import (
+    Cancel,
+    Capacity,
+    Closed,
+    Ended,
+    LineDecoder,
+    Order,
+    Recall,
+    Released,
+    Report,
+    Start,
+    Started,
+)
+from sennit.model.layout import Layout
+from sennit.system import blobs
+from sennit.system.spool import Spool, Tail
+from sennit.worker import launch, outputs
+from sennit.worker.backlog import Backlog
+from sennit.worker.jobs import LINGER, Job, Warm, detach_from_worker, signal_group
+from sennit.worker.runner import MEMORY_UNIT, Runner
+
+ENGINE = 0  # the socket
+TICK = 0.02  # seconds between looks at deadlines, and at most between doorbells
+SLOW_TICK = 0.25  # ... between publications of running tasks' logs, and looks at the inbox
+HEARTBEAT = 5.0
+BATCH_SECONDS = 0.005
+LARGEST_BATCH = 256
+HASH_AT_ONCE = 1 << 20  # bytes; more are hashed by a child, so that the loop goes on
+
+
+class Worker:
+    def __init__(self, layout: Layout, name: str) -> None:
+        self._root, self._state, self._name = layout.root, layout.state, name
+        self._spool = Spool(layout.worker_file(name, "spool"))
+        self._inbox: Tail[Order] = Tail(layout.worker_file(name, "inbox"), Order)
+        self._orders: LineDecoder[Order] = LineDecoder(Order)
+        self._pack = blobs.Pack(self._state, f"blobs/{name}")
+        self._launcher = launch.Launcher(layout.root)
+        self._backlog = Backlog()
+        self._jobs: dict[int, Job] = {}  # by process group
+        self._reading: dict[int, Job] = {}  # by pipe or channel
+        self._hashing: dict[int, Job] = {}  # by the id of the child that hashes for it
+        self._idle: list[Warm] = []
+        self._call_seconds: dict[object, float] = {}
+        self._reports: list[Report] = []
+        self._poll = select.poll()
+        self._attached = True
+        self._news = self._endings = False  # that the engine has not been told of
+        self._next_tick = self._next_slow_tick = self._next_heartbeat = 0.0
+
+    def run(self) -> None:
+        signals = self._listen()
+        while self._attached or self._jobs or self._hashing:
+            for fd, _ in self._poll.poll(self._patience()):
+                if fd == signals:
+                    self._on_signals(os.read(fd, 4096))
+                elif fd == ENGINE:
+                    self._on_orders()
+                elif job := self._reading.get(fd):
+                    self._on_readable(job, fd)
+            if (now := time.monotonic()) >= self._next_tick:
+                self._tick(now)
+            while order := self._backlog.book_next():
+                self._start(order)
+            self._write_reports()
+            if self._endings and self._backlog.count <= self._backlog.cpus:
+                self._ring()
+        for runner in self._idle:
+            signal_group(runner.pid, signal.SIGKILL)
+
+    def _listen(self) -> int:
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with contextlib.suppress(ValueError, OSError):  # each running task needs a few
+            resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65536), most))
+        signals, wake = os.pipe()
+        for fd in (wake, ENGINE):
+            os.set_blocking(fd, False)
+        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+        for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, lambda *_: None)
+        for fd in (signals, ENGINE):
+            self._poll.register(fd, select.POLLIN)
+        return signals
+
+    def _patience(self) -> float | None:
+        """Milliseconds. Long tasks let the worker sleep longer."""
+        if not self._jobs and not self._news:
+            return None if self._attached else SLOW_TICK * 1000
+        return max(0, self._next_tick - time.monotonic()) * 1000 + 1
+
+    # Orders and signals
+
+    def _on_orders(self) -> None:
+        try:
+            data = os.read(ENGINE, 1 << 18)
+        except ConnectionError:
+            data = b""
+        if not data:
+            self._detach()
+        for order in self._orders.feed(data):
+            if type(order) is Start:
+                self._backlog.push(order)
+            else:
+                self._obey(order)
+
+    def _obey(self, order: Order) -> None:
+        if isinstance(order, Capacity):
+            self._backlog.cpus, self._backlog.memory = order.cpus, order.memory
+            return
+        tickets = set(order.tickets) if isinstance(order, Cancel) else None
+        for job in self._jobs.values():
+            self._recall(job)
+            if tickets and job.order.ticket in tickets and not job.verdict:
+                job.escalate("stopped")
+        if withdrawn := self._backlog.withdraw(tickets):
+            self._report_ending(Released(withdrawn))
+
+    def _detach(self) -> None:
+        if self._attached:
+            self._attached = False
+            self._poll.unregister(ENGINE)
+            self._obey(Recall())
+            self._next_tick = self._next_slow_tick = 0
+
+    def _on_signals(self, numbers: bytes) -> None:
+        if numbers.strip(bytes([signal.SIGCHLD])):
+            self._detach()
+            self._obey(Cancel([job.order.ticket for job in self._jobs.values()]))
+        with contextlib.suppress(ChildProcessError):
+            while (reaped := os.wait4(-1, os.WNOHANG))[0]:
+                self._on_exit(*reaped)
+
+    # Starting
+
+    def _start(self, order: Start) -> None:
+        files = order.files
+        if files and files.strict and outputs.changed_since_assigned(self._root, files):
+            self._backlog.free(order.ticket)
+            self._report_ending(Released([order.ticket], outdated=True))
+            return
+        job = Job(order, outputs.Inspection(self._root, files) if files else None)
+        self._reports.append(Started(order.ticket, job.began))
+        self._write_reports()
+        try:
+            launch.make_folders(self._root, order)
+            if order.code:
+                self._start_call(job)
+            else:
+                self._start_command(job)
+        except OSError as error:
+            status, message = launch.explain(error, order)
+            job.ended = Ended(order.ticket, job.began, exit_code=status, cause="exit")
+            job.ended.message = message
+            self._finish(job)
+            return
+        self._jobs[job.group] = job
+        self._next_tick = min(self._next_tick, job.clock + TICK)
+        for fd in (*job.pipes, job.runner.channel) if job.runner else job.pipes:
+            self._reading[fd] = job
+            self._poll.register(fd, select.POLLIN)
+
+    def _start_command(self, job: Job) -> None:
+        (stdout, stdout_end), (stderr, stderr_end) = os.pipe(), os.pipe()
+        job.pipes = {stdout: "stdout", stderr: "stderr"}
+        try:
+            job.group = self._launcher.spawn(job.order, stdout_end, stderr_end)
+        finally:
+            os.close(stdout_end)
+            os.close(stderr_end)
+
+    def _start_call(self, job: Job) -> None:
+        first = job.order
+
+        def alike(order: Start) -> bool:
+            return (order.code, order.cwd, order.env) == same and not (order.files or order.seconds)
+
+        same = (first.code, first.cwd, first.env)
+        share = self._backlog.count * first.cpus // self._backlog.cpus
+        quick = int(BATCH_SECONDS / self._call_seconds.get(first.code, 1))
+        most = min(share, quick, LARGEST_BATCH) if alike(first) else 0
+        runner = job.runner = self._runner_for(first)
+        job.group, job.pipes = runner.pid, runner.pipes
+        runner.give([first, *self._backlog.take_like(first, most, alike)])
+
+    def _runner_for(self, order: Start) -> Warm:
+        """Libraries read their variables once, so a runner serves only tasks with the same ones."""
+        key = (order.cpus, order.env)
+        for runner in reversed(self._idle):
+            if runner.key == key:
+                self._idle.remove(runner)
+                return runner
+        if len(self._idle) >= self._backlog.cpus:
+            self._dismiss(self._idle.pop(0))
+
+        def serve(pipes: tuple[int, ...]) -> None:
+            os.environb.update(self._launcher.environment(order))
+            os.environb.pop(b"PWD", None)
+            pack = blobs.Pack(self._state, f"blobs/{self._name}-{order.ticket:x}")
+            Runner(self._root, self._state, pack, self._spool, pipes).serve()
+
+        return Warm(key, serve, self._spool.fd)
+
+    def _dismiss(self, runner: Warm) -> None:
+        signal_group(runner.pid, signal.SIGKILL)
+        runner.close()
+        for fd in runner.pipes:
+            os.close(fd)
+
+    # Watching
+
+    def _recall(self, job: Job) -> None:
+        """Take back the rest of a runner's batch, so that the job is its current task alone."""
+        if job.runner and not job.runner.recalled:
+            for order in job.runner.take_back():
+                self._backlog.push(order)
+            if job.order is not job.runner.batch[-1]:
+                job.order = job.runner.batch[-1]
+                self._reports.append(Started(job.order.ticket, time.time()))
+                self._endings = True
+
+    def _on_readable(self, job: Job, fd: int) -> None:
+        if job.runner:
+            self._recall(job)
+            if fd == job.runner.channel:
+                self._on_handover(job, job.runner)
+                return
+        if not job.read(fd, self._state):
+            self._unwatch(fd)
+            del job.pipes[fd]
+            os.close(fd)
+
+    def _on_handover(self, job: Job, runner: Warm) -> None:
+        try:
+            data = os.read(runner.channel, 1 << 16)
+        except ConnectionError:
+            data = b""
+        if not data:
+            self._unwatch(runner.channel)
+        for handover in runner.decoder.feed(data):
+            job.ended = handover.ended
+            self._call_seconds[job.order.code] = (time.monotonic() - job.clock) / len(runner.batch)
+            if handover.reusable and not job.verdict and len(job.pipes) == 2:
+                job.drain(self._state)
+                for fd in (*job.pipes, runner.channel):
+                    self._unwatch(fd)
+                job.pipes, job.runner = {}, None
+                self._idle.append(runner)
+                self._finish(job)
+            else:
+                job.escalate()
+
+    def _on_exit(self, pid: int, status: int, usage: resource.struct_rusage) -> None:
+        if job := self._jobs.get(pid):
+            if job.runner:
+                self._on_runner_death(job, job.runner)
+            if not job.ended:
+                job.exited(status, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * MEMORY_UNIT)
+            if not signal_group(pid, 0):
+                self._finish(job)
+            elif len(job.signals) == 2:
+                job.deadline = time.monotonic() + LINGER
+            self._next_tick = min(self._next_tick, time.monotonic() + TICK)
+        elif job := self._hashing.pop(pid, None):
+            if status:
+                message = "the process that hashed its outputs was killed"
+                self._reports.append(Ended(job.order.ticket, cause="lost", message=message))
+            self._backlog.free(job.booking)
+            self._news = self._endings = True
+        else:
+            for runner in [runner for runner in self._idle if runner.pid == pid]:
+                self._idle.remove(runner)
+                self._dismiss(runner)
+
+    def _on_runner_death(self, job: Job, runner: Warm) -> None:
+        self._recall(job)
+        # It may have died just before recording the previous task. If not, this is ignored.
+        self._reports += [Released([order.ticket]) for order in runner.batch[-2:-1]]
+
+    def _tick(self, now: float) -> None:
+        slow = now >= self._next_slow_tick
+        hurry = False
+        for job in list(self._jobs.values()):
+            if now - job.clock > 2 * BATCH_SECONDS:
+                self._recall(job)
+            if job.ended and not self._lingers(job):
+                self._finish(job)
+                continue
+            if now >= job.deadline:
+                job.escalate("timeout")
+            if slow and now - job.clock > TICK:
+                for capture in job.captures.values():
+                    capture.publish()
+            hurry |= bool(job.ended) or min(now - job.clock, job.deadline - now) < SLOW_TICK
+        if slow:
+            self._next_slow_tick = now + SLOW_TICK
+            if not self._attached:
+                self._serve_next_engine(now)
+        self._next_tick = now + (TICK if hurry or not self._jobs else SLOW_TICK)
+        self._write_reports()
+        if self._news:
+            self._ring()
+
+    def _lingers(self, job: Job) -> bool:
+        from sennit.system.processes import group_is_alive
+
+        return signal_group(job.group, 0) and group_is_alive(job.group)
+
+    def _serve_next_engine(self, now: float) -> None:
+        for order in self._inbox.read():
+            self._obey(order)
+        if now >= self._next_heartbeat:
+            self._next_heartbeat = now + HEARTBEAT
+            running = [*self._jobs.values(), *self._hashing.values()]
+            # A runner may be about to record the task before its current one.
+            batches = [job.runner.batch[-2:] if job.runner else [job.order] for job in running]
+            self._reports.append(Closed([order.ticket for batch in batches for order in batch]))
+
+    # Ending
+
+    def _finish(self, job: Job) -> None:
+        self._jobs.pop(job.group, None)
+        job.drain(self._state)
+        for fd in job.pipes:
+            self._unwatch(fd)
+            os.close(fd)
+        if job.runner:
+            self._unwatch(job.runner.channel)
+            job.runner.close()
+        ended = job.conclude(self._pack)
+        if job.inspection:
+            size = job.inspection.look(ended)
+            job.inspection.require_outputs(ended)
+            if size > HASH_AT_ONCE:
+                self._hash_aside(job, job.inspection, ended)
+                return
+            job.inspection.hash(ended)
+        self._backlog.free(job.booking)
+        self._report_ending(ended)
+
+    def _hash_aside(self, job: Job, inspection: outputs.Inspection, ended: Ended) -> None:
+        if pid := os.fork():
+            self._hashing[pid] = job
+            return
+        try:
+            detach_from_worker({self._spool.fd})
+            inspection.hash(ended)
+            self._spool.append([ended])
+            os._exit(0)
+        finally:
+            os._exit(1)
+
+    def _unwatch(self, fd: int) -> None:
+        if self._reading.pop(fd, None):
+            self._poll.unregister(fd)
+
+    def _report_ending(self, report: Report) -> None:
+        self._reports.append(report)
+        self._endings = True
+
+    def _write_reports(self) -> None:
+        if self._reports:
+            self._spool.append(self._reports)
+            self._reports.clear()
+            self._news = True
+
+    def _ring(self) -> None:
+        self._news = self._endings = False
+        with contextlib.suppress(OSError):
+            os.write(ENGINE, b"!")
