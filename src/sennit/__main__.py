@@ -1,0 +1,3 @@
+from sennit.cli.main import main
+
+main()

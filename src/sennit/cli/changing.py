@@ -1,0 +1,103 @@
+"""Commands that change what a run counts as done."""
+
+from collections import Counter
+from typing import TYPE_CHECKING, Literal
+
+import click
+
+from sennit.cli import common
+from sennit.model.units import format_size, plural, some
+
+if TYPE_CHECKING:
+    from sennit.client.run import Run
+    from sennit.client.views import View
+
+
+def _tell_rewound(done: "View") -> None:
+    names = f": {some(done.tasks, 5)}" if done.tasks else ""
+    click.echo(f"Forgot {plural(len(done.tasks), 'task')}{names}.")
+    if done.restored:
+        click.echo(f"Restored {some(done.restored, 5)}.")
+    if done.set_aside:
+        click.echo(f"Moved {some(done.set_aside, 5)} to the saved versions.")
+    if done.pinned:
+        click.echo(f"Pinned {plural(done.pinned, 'earlier task')} to the old parameters.")
+    click.echo("`sennit run` goes on from there.")
+
+
+@click.command()
+@common.with_run
+@common.path_argument()
+@common.settings
+def rewind(run: "Run", path: str, settings: tuple[str, ...]) -> None:
+    """Forget PATH and all that followed it. --set applies from PATH on."""
+    _tell_rewound(run.rewind(path, common.parse_settings(settings)))
+
+
+@click.command()
+@common.with_run
+@click.argument("newdir", type=click.Path())
+@click.option(
+    "--at",
+    required=True,
+    metavar="PATH",
+    shell_complete=common.complete_path,
+    help="Where to branch.",
+)
+@common.settings
+def fork(run: "Run", newdir: str, at: str, settings: tuple[str, ...]) -> None:
+    """Copy the run to NEWDIR, and rewind the copy. The run itself is only read."""
+    copy = run.fork(newdir, at, common.parse_settings(settings))
+    assert copy.forked
+    click.echo(f"Forked {run.name} into {newdir}.")
+    _tell_rewound(copy.forked)
+
+
+@click.command()
+@common.with_run
+@common.path_argument()
+@click.argument("state", type=click.Choice(["pending", "done"]))
+def mark(run: "Run", path: str, state: Literal["pending", "done"]) -> None:
+    """Make PATH run again, or count as done, without touching anything else."""
+    marked = run.mark(path, state).tasks
+    click.echo(f"Marked {some(marked, 5) or path} {state}.")
+
+
+@click.command()
+@click.argument("otherdir", type=click.Path())
+@click.option(
+    "--under", default="", metavar="PATH", help="The flow that the other workflow is here."
+)
+@click.option("--other-name", metavar="NAME", help="The run in OTHERDIR.  [default: its latest]")
+@common.directory
+@common.name
+def merge(otherdir: str, under: str, other_name: str | None, dir: str, name: str | None) -> None:
+    """Adopt the finished work of the run in OTHERDIR, overwriting nothing."""
+    from sennit.client.run import attach
+
+    done = attach(dir, name, create=True).merge(attach(otherdir, other_name), under)
+    copied = (
+        f", and copied {plural(len(done.files), 'file')} to {done.folder}" if done.files else ""
+    )
+    click.echo(f"Adopted {plural(len(done.tasks), 'finished task')} from {otherdir}{copied}.")
+
+
+@click.command()
+@common.with_run
+@click.option("--intermediates", is_flag=True, help="Also outputs that only finished tasks read.")
+@click.option("--dry-run", "-n", is_flag=True, help="Only say what would be freed.")
+@common.as_json
+def clean(run: "Run", intermediates: bool, dry_run: bool, as_json: bool) -> None:
+    """Free saved versions of outputs, and superseded results and logs."""
+    found = run.clean(intermediates=intermediates, dry_run=dry_run)
+    if as_json:
+        common.print_json(found)
+        return
+    for kind, count in Counter(it.kind for it in found.files).items():
+        items = [it for it in found.files if it.kind == kind]
+        names = f": {some([it.file for it in items], 10)}" if kind == "intermediate file" else ""
+        click.echo(f"{plural(count, kind)}, {format_size(sum(it.size for it in items))}{names}")
+    click.echo(f"{'Would free' if dry_run else 'Freed'} {format_size(found.bytes)}.")
+
+
+COMMANDS = [rewind, fork, mark, merge, clean]

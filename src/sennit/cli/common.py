@@ -1,0 +1,88 @@
+"""The options and the output that commands share."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sennit.model.errors import SennitError, UsageError
+
+if TYPE_CHECKING:
+    from sennit.model.records import Param
+
+Command = Callable[..., Any]
+
+directory = click.option(
+    "--dir",
+    "-C",
+    default=".",
+    metavar="D",
+    type=click.Path(),
+    help="The run's directory.  [default: .]",
+)
+name = click.option("--name", help="The run's name.  [default: the latest run]")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+settings = click.option(
+    "--set", "settings", multiple=True, metavar="KEY=VALUE", help="Set a parameter of the workflow."
+)
+
+
+def with_run(command: Command) -> Command:
+    """Adds --dir and --name, and passes the run that they choose."""
+
+    @directory
+    @name
+    @functools.wraps(command)
+    def attached(dir: str, name: str | None, **options: Any) -> Any:
+        from sennit.client.run import attach
+
+        return command(attach(dir, name), **options)
+
+    return attached
+
+
+def complete_path(context: click.Context, _: click.Parameter, begun: str) -> list[str]:
+    from sennit.client.run import attach
+
+    try:
+        nodes = attach(context.params.get("dir") or ".", context.params.get("name")).graph().nodes
+    except SennitError:
+        return []
+    return [it.path for it in nodes if it.kind != "join" and it.path.startswith(begun)][:1000]
+
+
+def path_argument(required: bool = True) -> Callable[[Command], Command]:
+    return click.argument("path", required=required, shell_complete=complete_path)
+
+
+def parse_settings(settings: tuple[str, ...]) -> "dict[str, Param]":
+    from sennit.model.records import Param
+
+    params = {}
+    for setting in settings:
+        key, equals, text = setting.partition("=")
+        if not equals or not key.strip():
+            raise UsageError(f"--set takes KEY=VALUE with no space around the =, not {setting!r}.")
+        params[key.strip()] = Param(text)
+    return params
+
+
+def print_json(value: Any) -> None:
+    import msgspec
+
+    click.echo(msgspec.json.format(msgspec.json.encode(value), indent=2))
+
+
+def print_table(rows: list[list[str]]) -> None:
+    widths = [min(70, max(map(len, column))) for column in zip(*rows, strict=True)]
+    click.echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+
+
+def describe_counts(counts: Mapping[Any, int]) -> str:
+    order = ("done", "running", "queued", "waiting", "failed", "blocked", "stopped")
+    return ", ".join(f"{counts[it]:,} {it}" for it in order if counts.get(it)) or "no tasks"
+
+
+def describe_state(state: str, counts: Mapping[Any, int]) -> str:
+    return f"{state.capitalize()}: {describe_counts(counts)}."

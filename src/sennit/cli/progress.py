@@ -1,0 +1,144 @@
+"""Showing a run as it goes: one live line on a terminal, and plain lines anywhere else."""
+
+import contextlib
+import os
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Mapping
+from typing import Any
+
+import click
+
+from sennit.cli.common import describe_counts, describe_state
+from sennit.client.starting import Quiet
+from sennit.model.errors import TaskFailed
+from sennit.model.units import format_duration, plural
+from sennit.store.summary import Summary
+
+MOST_FAILURES = 10  # shown with their logs
+WINDOW = 600  # samples over which the rate is taken, a second or more apart
+
+
+class Progress:
+    def __init__(self) -> None:
+        self._began = time.monotonic()
+        self._samples: deque[tuple[float, int]] = deque(maxlen=WINDOW)
+        self._is_terminal = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+        self._live: Any = None
+        self._printed = (self._began, "")
+        self.lock = threading.RLock()
+
+    def update(self, state: str, counts: Mapping[Any, int], ran: int) -> None:
+        now = time.monotonic()
+        if not self._samples or now - self._samples[-1][0] >= 1:
+            self._samples.append((now, ran))
+        text = ("paused: " if state == "paused" else "") + describe_counts(counts)
+        line = ", ".join([text, *self._forecast(now, counts, ran)])
+        if self._is_terminal:
+            if now - self._began > 0.3 and self.lock.acquire(blocking=False):
+                self._draw(line, counts)
+                self.lock.release()
+        # Plain lines grow rarer, so that a month's log stays short.
+        elif text != self._printed[1] and now - self._printed[0] >= min(
+            600, max(2, (now - self._began) / 10)
+        ):
+            self._printed = now, text
+            self.say(f"[{format_duration(now - self._began)}] {line}")
+
+    def _forecast(self, now: float, counts: Mapping[Any, int], ran: int) -> list[str]:
+        then, before = self._samples[0]
+        if ran <= before or now <= then:
+            return []
+        rate = (ran - before) / (now - then)
+        left = counts["waiting"] + counts["queued"] + counts["running"]
+        pace = f"{rate:,.1f} tasks/s" if rate >= 0.1 else f"{rate * 3600:,.1f} tasks/h"
+        return (
+            [pace, f"about {format_duration(max(1, round(left / rate)))} left"] if left else [pace]
+        )
+
+    def _draw(self, line: str, counts: Mapping[Any, int]) -> None:
+        from rich.console import Console
+        from rich.live import Live
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+        from rich.text import Text
+
+        if self._live is None:
+            self._live = Live(
+                console=Console(stderr=True),
+                auto_refresh=False,
+                transient=True,
+                redirect_stdout=sys.stdout.isatty(),
+            )
+            self._live.start()
+        row = Table.grid(padding=(0, 1))
+        bar = ProgressBar(max(1, sum(counts.values())), counts["done"], width=20)
+        row.add_row(bar, Text(line, no_wrap=True))
+        self._live.update(row, refresh=True)
+
+    def say(self, text: str) -> None:
+        with self.lock, contextlib.suppress(OSError):  # a closed pipe or terminal ends no run
+            self.clear()
+            click.echo(text, err=True)
+
+    def clear(self) -> None:
+        if self._live:
+            self._live.stop()
+            self._live = None
+
+    @property
+    def elapsed(self) -> str:
+        return format_duration(time.monotonic() - self._began)
+
+
+class Console(Quiet):
+    """The observer of a run in the foreground."""
+
+    def __init__(self) -> None:
+        self.display = Progress()
+        self.summary: Summary | None = None
+        self.shown: list[TaskFailed] = []
+
+    def notice(self, text: str) -> None:
+        self.display.say(text)
+
+    def failed(self, failure: TaskFailed) -> None:
+        if len(self.shown) <= MOST_FAILURES:
+            self.shown.append(failure)
+            more = "More have failed. `sennit tasks --state failed` lists them all."
+            self.notice(describe_failure(failure) if len(self.shown) <= MOST_FAILURES else more)
+
+    def progress(self, summary: Summary) -> None:
+        self.summary = summary
+        if summary.state in ("running", "paused"):
+            self.display.update(summary.state, summary.counts, summary.ran)
+
+    def confirm(self, question: str) -> str:
+        if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
+            with self.display.lock:
+                self.notice(question)
+                click.echo(
+                    "[r]edo that work, [k]eep the old results, or [Q]uit? ", nl=False, err=True
+                )
+                answer = os.read(0, 1000).strip().lower()
+            if answer in (b"r", b"redo", b"k", b"keep"):
+                return "redo" if answer.startswith(b"r") else "keep"
+            question = "Quit."
+        return super().confirm(question)
+
+    def conclude(self, failure: TaskFailed | None) -> None:
+        assert self.summary
+        if failure and failure not in self.shown and failure.cause != "exception":
+            self.notice(describe_failure(failure))
+        elif failure and failure not in self.shown:
+            self.notice(str(failure))
+        ran = f"{plural(self.summary.ran, 'task')} ran in {self.display.elapsed}"
+        self.notice(f"{describe_state(self.summary.state, self.summary.counts)} {ran}.")
+
+
+def describe_failure(failure: TaskFailed) -> str:
+    from sennit.engine.logs import printable
+
+    return printable("\n".join([str(failure), *getattr(failure, "__notes__", ())]))

@@ -1,0 +1,170 @@
+"""Commands that start a run or steer a live one."""
+
+import signal
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, cast
+
+import click
+
+from sennit.cli import common
+from sennit.model.errors import UsageError
+from sennit.model.states import CAUSES
+from sennit.model.units import plural, some
+
+if TYPE_CHECKING:
+    from sennit.cli.progress import Console
+    from sennit.client.run import Run
+    from sennit.engine.engine import Result
+    from sennit.engine.preview import Plan
+
+jobs = click.option(
+    "-j", "--jobs", type=int, metavar="N", help="Cores to use. It may exceed the real ones."
+)
+redo = click.option(
+    "--redo", is_flag=True, help="Go ahead even if much finished work is discarded."
+)
+
+
+@click.command()
+@click.argument("file", type=click.Path())
+@common.directory
+@click.option("--name", help="The run's name.  [default: the file's stem]")
+@jobs
+@common.settings
+@click.option("--params", type=click.Path(), metavar="FILE", help="Parameters, in TOML or JSON.")
+@click.option(
+    "--retries", default=0, metavar="N", help="Further attempts after a task's own failure."
+)
+@click.option("--site", metavar="S", help="Where tasks run. Only `local` so far.")
+@click.option("--detach", is_flag=True, help="Run in the background.")
+@click.option("--paused", is_flag=True, help="Start no task until `sennit resume`.")
+@click.option("--dry-run", "-n", is_flag=True, help="List what would run, and why. Change nothing.")
+@common.as_json
+@click.option(
+    "--only",
+    multiple=True,
+    metavar="PATH",
+    shell_complete=common.complete_path,
+    help="Run only these.",
+)
+@click.option(
+    "--until",
+    multiple=True,
+    metavar="PATH",
+    shell_complete=common.complete_path,
+    help="Run these, and what they need.",
+)
+@redo
+@click.option("--keep", is_flag=True, help="Accept the old results of what has changed.")
+def run(
+    file: str, settings: tuple[str, ...], detach: bool, dry_run: bool, as_json: bool, **options: Any
+) -> int:
+    """Run or resume a workflow.
+
+    FILE is Python (FILE or FILE:flow), a .txt file of shell commands, or Sennit JSON.
+    """
+    from sennit.client import starting
+    from sennit.formats import text
+
+    from_file = text.read_table(options["params"]) if options["params"] else {}
+    options["params"] = from_file | common.parse_settings(settings)
+    launch = starting.make_launch(file, cast("starting.Options", options))
+    if dry_run:
+        _dry_run(lambda: starting.preview(file, launch), as_json)
+    elif as_json:
+        raise UsageError("--json goes with --dry-run. For a real run, use `sennit status --json`.")
+    elif detach:
+        from sennit.client import detached
+
+        detached.start(file, launch)
+        where = "" if options["dir"] == "." else f" --dir {options['dir']}"
+        click.echo(f"Started {launch.layout.name}. Follow it with: sennit status --watch{where}")
+    else:
+        return _in_foreground(lambda console: starting.execute(file, launch, console))
+    return 0
+
+
+def _in_foreground(execute: "Callable[[Console], Result]") -> int:
+    from sennit.cli.progress import Console
+
+    console = Console()
+    for number in (signal.SIGTERM, signal.SIGINT):  # a shell ignores SIGINT for a background job
+        signal.signal(number, signal.default_int_handler)
+    try:
+        result = execute(console)
+    finally:
+        console.display.clear()
+    console.conclude(result.failure)
+    return 130 if result.interrupted else 1 if result.failure else 0
+
+
+def _dry_run(preview: "Callable[[], Plan]", as_json: bool) -> None:
+    import contextlib
+    import sys
+
+    with contextlib.redirect_stdout(sys.stderr):  # what flows print is not part of the plan
+        plan = preview()
+    if as_json:
+        common.print_json(plan.tasks)
+        return
+    lines = [f"{'' if it.certain else '? '}{it.path}: {it.reason}" for it in plan.tasks]
+    lines += [f"{path} would be retired: the workflow no longer adds it" for path in plan.retired]
+    certain = sum(it.certain for it in plan.tasks)
+    lines.append(f"{plural(certain, 'task')} would run." if plan.tasks else "Nothing would run.")
+    if plan.undecided:
+        lines.append(
+            f"The rest of the plan depends on results not yet known: {some(plan.undecided)}."
+        )
+    click.echo("\n".join(lines))
+
+
+@click.command()
+@common.with_run
+@click.option(
+    "--cause", type=click.Choice(CAUSES), help="Only the tasks that failed for this cause."
+)
+@jobs
+@redo
+def retry(run: "Run", cause: str | None, **options: Any) -> int:
+    """Rerun failed tasks, also those whose failure a flow caught."""
+    from sennit.client import starting
+
+    if run.status().owner:
+        run.retry(cause)
+        click.echo("The engine is retrying its failed tasks.")
+        return 0
+    return _in_foreground(
+        lambda console: starting.resume(run, console, retry=True, cause=cause, **options)
+    )
+
+
+@click.command()
+@common.with_run
+@click.option(
+    "--timeout", type=float, metavar="SECONDS", help="Give up after this long, with status 1."
+)
+def wait(run: "Run", timeout: float | None) -> int:
+    """Wait until the run ends. The exit status is 0 only if it is done."""
+    status = run.wait(timeout)
+    click.echo(f"{common.describe_state(status.state, status.counts)} {status.message}".strip())
+    return {"done": 0, "failed": 1}.get(status.state, 130)
+
+
+def _steering(action: str, about: str) -> click.Command:
+    @click.command(action, help=about)
+    @common.with_run
+    def command(run: "Run") -> None:
+        status = getattr(run, action)()
+        click.echo(common.describe_state(status.state, status.counts))
+
+    return command
+
+
+COMMANDS = [
+    run,
+    retry,
+    wait,
+    _steering("stop", "End the run and its tasks. `run` goes on from there."),
+    _steering("pause", "Start no more tasks, and let those that are running finish."),
+    _steering("resume", "Go on after `pause`."),
+]

@@ -1,0 +1,1 @@
+"""`Run`: the one interface through which runs are read and controlled."""

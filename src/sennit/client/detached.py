@@ -1,0 +1,112 @@
+"""An engine in a process of its own. It tells its starter whether the run was accepted."""
+
+import contextlib
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import time
+from typing import BinaryIO
+
+from sennit import formats
+from sennit.client import starting
+from sennit.client.run import Run, warn
+from sennit.flow.canonical import Roots
+from sennit.flow.code import CodeWalk
+from sennit.flow.shipping import Shipper
+from sennit.flow.sources import Sources
+from sennit.formats import python
+from sennit.model.errors import SennitError, TaskFailed
+from sennit.model.launch import Launch
+from sennit.store.summary import Summary
+from sennit.system import files
+
+_SERVE = "import sys; sys.path[:] = sys.argv[2:]; from sennit.client.detached import serve; serve()"
+
+
+def start(source: formats.Source, launch: Launch) -> Run:
+    order = pickle.dumps((_portable(source), pickle.dumps(launch)))
+    answers, answer_end = os.pipe()
+    with open(answers, "rb") as answer:
+        try:
+            starter = subprocess.Popen(
+                [sys.executable, "-c", _SERVE, str(answer_end), *sys.path],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                pass_fds=[answer_end],
+                start_new_session=True,
+            )
+        finally:
+            os.close(answer_end)
+        starter.communicate(order)
+        try:
+            error = pickle.load(answer)
+        except EOFError:
+            error = SennitError("The engine died as it started. Run without --detach to see why.")
+    if error:
+        raise error
+    return Run(launch.layout)
+
+
+def _portable(source: formats.Source) -> str | tuple[bytes, dict[str, bytes]]:
+    """A file's name, or a function with the source from which it is fingerprinted."""
+    if not callable(source):
+        return os.fspath(source)
+    with formats.load(source) as workflow:
+        sources, roots = Sources(workflow.sources), Roots(())
+        walk = CodeWalk(sources, roots, ())
+        walk.walk([source])
+        own = [it for it in walk.definitions if it.__module__ == "__main__"]
+        shipper = Shipper(sources, roots, [sys.modules["__main__"]])
+        return shipper.pickle(
+            (source, own), "The flow, or something it uses,"
+        ), workflow.sources.texts
+
+
+class _Logging(starting.Quiet):
+    def __init__(self, launch: Launch, answer: BinaryIO) -> None:
+        self._log, self._answer = launch.layout.at("engine.log"), answer
+
+    def notice(self, text: str) -> None:
+        self._open_log()
+        warn(f"{time.strftime('%F %T')} {text}")
+
+    def failed(self, failure: TaskFailed) -> None:
+        self.notice("\n".join([str(failure), *getattr(failure, "__notes__", ())]))
+
+    def progress(self, summary: Summary) -> None:
+        if not self._answer.closed:
+            self._open_log()
+            self.reply(None)
+
+    def _open_log(self) -> None:
+        fd = files.open_to_append(self._log)
+        for stream in (1, 2):
+            os.dup2(fd, stream)
+        os.close(fd)
+
+    def reply(self, error: SennitError | None) -> None:
+        if self._answer.closed:
+            self.notice(str(error))
+            return
+        with contextlib.suppress(BrokenPipeError), self._answer:  # the starter may have left
+            self._answer.write(pickle.dumps(error))
+
+
+def serve() -> None:
+    source, pickled = pickle.load(sys.stdin.buffer)
+    if os.fork():  # so that the starter has no child to reap
+        os._exit(0)
+    os.set_inheritable(int(sys.argv[1]), False)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    launch = pickle.loads(pickled)
+    observer = _Logging(launch, open(int(sys.argv[1]), "wb"))  # noqa: SIM115
+    try:
+        if not isinstance(source, str):
+            source = python.revive(*source)
+        starting.execute(source, launch, observer)
+    except SennitError as error:
+        observer.reply(error)

@@ -1,0 +1,150 @@
+"""The commands that change a run that has no engine. Each is one commit, or one rename."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from sennit import formats
+from sennit.client import starting
+from sennit.client.run import Run, warn
+from sennit.client.views import View
+from sennit.core.history import History
+from sennit.engine import cleaning, forking, inspection, merging, rewinding
+from sennit.engine.ownership import Ownership, own
+from sennit.flow.params import Parameters
+from sennit.model.errors import RunBusy, UsageError, suggest
+from sennit.model.layout import UNNAMED, Layout
+from sennit.model.records import Finished, Param, Record
+from sennit.model.states import TASKS
+from sennit.model.units import some
+from sennit.store import lease
+from sennit.system import files
+
+
+@contextlib.contextmanager
+def _owning(layout: Layout) -> Iterator[Ownership]:
+    with own(layout, warn) as owner:
+        _refuse_if_running(owner.history)
+        try:
+            yield owner
+        finally:
+            _publish(owner)
+
+
+def _publish(owner: Ownership) -> None:
+    if owner.ledger.is_committed and (finished := owner.history.finished):
+        owner.publish(finished.state)
+
+
+def _refuse_if_running(history: History) -> None:
+    if running := [attempt.path for attempt in history.live.values()]:
+        raise RunBusy(f"{some(running)} may still be running. Let it finish, or use `sennit stop`.")
+
+
+@contextlib.contextmanager
+def _reading(run: Run) -> Iterator[tuple[History, Any]]:
+    """A run's history, and a check that nobody has owned the run since."""
+    before = lease.latest(run.layout.state)[0]
+
+    def check() -> None:
+        if lease.living_owner(run.layout.state) or lease.latest(run.layout.state)[0] != before:
+            raise RunBusy(f"The run in {run.dir} is in use. Wait for it, or use `sennit stop`.")
+
+    check()
+    history = run.history()
+    _refuse_if_running(history)
+    yield history, check
+
+
+def _commit(owner: Ownership, records: list[Record]) -> None:
+    owner.ledger.record_all(records)
+    owner.ledger.record_all(inspection.at_rest(owner.history))
+    owner.ledger.commit()
+    owner.restore()
+
+
+def _report(edit: rewinding.Edit) -> View:
+    return View(
+        tasks=edit.tasks,
+        restored=list(edit.restored),
+        set_aside=list(edit.set_aside),
+        pinned=edit.pinned,
+    )
+
+
+def _checked(run: Run, history: History, given: Mapping[str, Any]) -> dict[str, Param]:
+    """Against the workflow if it can be loaded, or else against the names that it last had."""
+    params, began = starting.as_params(given), history.latest_pass
+    source = starting.source_of(run.layout, history)
+    if params and source:
+        with formats.load(source) as workflow:
+            Parameters(workflow.main).check(params)
+    elif began:
+        for name in sorted(params.keys() - began.params.keys()):
+            raise UsageError(
+                f"The workflow has no parameter {name!r}.{suggest(name, began.params)}"
+            )
+    return params
+
+
+def stop_orphans(layout: Layout) -> None:
+    with own(layout, warn) as owner:
+        owner.end_all_tasks()
+        _commit(owner, [Finished("stopped", time.time(), "It was stopped.")])
+        _publish(owner)
+
+
+def rewind(run: Run, path: str, params: Mapping[str, Any]) -> View:
+    with _owning(run.layout) as owner:
+        edit = rewinding.rewind(
+            run.layout, owner.history, path, _checked(run, owner.history, params)
+        )
+        _commit(owner, edit.records)
+        return _report(edit)
+
+
+def mark(run: Run, path: str, state: str) -> View:
+    with _owning(run.layout) as owner:
+        if state == "done":
+            edit = rewinding.mark_done(run.layout, owner.history, path)
+        else:
+            edit = rewinding.mark_pending(owner.history, path)
+        _commit(owner, edit.records)
+        return View(tasks=edit.tasks)
+
+
+def fork(run: Run, root: str, path: str, params: Mapping[str, Any]) -> View:
+    with _reading(run) as (history, check):
+        checked = _checked(run, history, params)
+        return _report(forking.fork(run.layout, history, root, path, checked, check))
+
+
+def merge(run: Run, other: Run, under: str) -> View:
+    under = under.strip("/")
+    if other.layout == run.layout:
+        raise UsageError("A run cannot be merged into itself. Give the other run's directory.")
+    if under and {"", ".", ".."}.intersection(under.split("/")):
+        raise UsageError(f"{under!r} is not the path of a flow. Give one such as first_part.")
+    is_new = not os.path.exists(run.layout.state)
+    with _reading(other) as (theirs, check), _owning(run.layout) as owner:
+        job = merging.Merge(run.layout, owner.history, other.layout, theirs, under)
+        job.copy_files()
+        check()
+        if is_new and run.name == UNNAMED:
+            files.replace(run.layout.at("unnamed"), b"")
+        _commit(
+            owner, [*job.records(), Finished("stopped", time.time(), f"{other.dir} was merged in.")]
+        )
+        adopted = [it.path for it in job.entries if it.spec.kind in TASKS]
+        return View(tasks=adopted, files=job.copied, folder=job.folder or ".")
+
+
+def clean(run: Run, intermediates: bool, dry_run: bool) -> View:
+    with contextlib.ExitStack() as stack:
+        history = run.history() if dry_run else stack.enter_context(_owning(run.layout)).history
+        waste = cleaning.find(run.layout, history, intermediates)
+        for item in () if dry_run else waste:
+            files.remove(run.layout.on_disk(item.file))
+    return View(bytes=sum(it.size for it in waste), files=[View(it._asdict()) for it in waste])

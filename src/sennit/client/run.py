@@ -1,0 +1,319 @@
+"""A run, as seen from outside its engine."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal
+
+from sennit.client import views
+from sennit.client.views import View
+from sennit.core.history import History
+from sennit.engine import inspection, logs
+from sennit.model.errors import SennitError, UsageError, suggest
+from sennit.model.frames import Ref
+from sennit.model.layout import STATE_FOLDER, UNNAMED, Layout
+from sennit.model.states import CAUSES, STATES
+from sennit.store import lease, mailbox, summary
+from sennit.system import blobs, files, processes
+
+Folder = str | os.PathLike[str]
+POLL = 0.05  # seconds
+_LIVE = ("running", "paused")
+
+
+def layout_of(dir: Folder, name: str) -> Layout:
+    root = os.path.realpath(os.path.expanduser(dir))
+    if not name or name.startswith(".") or "/" in name or not name.isprintable():
+        raise UsageError(
+            f"{name!r} cannot name a run. Choose a --name with no slash or leading dot."
+        )
+    if os.path.exists(root) and not os.path.isdir(root):
+        raise UsageError(f"{dir} is a file, and a run needs a directory. Choose another --dir.")
+    return Layout(root, name)
+
+
+def runs(dir: Folder = ".") -> list["Run"]:
+    """The runs in a directory, the latest first."""
+    root = layout_of(dir, "any").root
+    found = []
+    for name in files.listing(os.path.join(root, STATE_FOLDER)):
+        layout = Layout(root, name)
+        if (brief := summary.read(layout)) or lease.living_owner(layout.state):
+            found.append((brief.began if brief else time.time(), name, Run(layout)))
+        elif os.path.exists(layout.at("summary.json")):  # emptied by a power cut
+            found.append((0, name, Run(layout)))
+    return [run for *_, run in sorted(found, key=lambda it: it[:2], reverse=True)]
+
+
+def attach(dir: Folder = ".", name: str | None = None, *, create: bool = False) -> "Run":
+    """The latest run in a directory, or the one of that name. `create` is for merging into."""
+    found = runs(dir)
+    for run in found:
+        if name in (None, run.name):
+            return run
+    if create:
+        return Run(layout_of(dir, name or UNNAMED))
+    if name is None or not found:
+        raise UsageError(
+            f"There is no run in {dir}. Start one with `sennit run FILE`, or pass --dir."
+        )
+    names = [run.name for run in found]
+    raise UsageError(
+        f"There is no run {name!r} in {dir}.{suggest(name, names) or f' It has {names}.'}"
+    )
+
+
+def warn(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
+class Run:
+    """Reading never locks or writes, and works whether or not the run has an engine."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self.dir, self.name = layout
+        self.forked: View | None = None
+
+    def __repr__(self) -> str:
+        return f"<Run {self.name!r} in {self.dir}>"
+
+    # Reading
+
+    def status(self) -> View:
+        """`state`, and `counts` of tasks by state."""
+        generation, owner = lease.latest(self.layout.state)
+        owner = owner if owner and owner.may_be_alive() else None
+        brief = summary.read(self.layout)
+        is_current = bool(brief and brief.generation == generation)
+        if owner:
+            brief = brief or summary.Summary("running", dict.fromkeys(STATES, 0))
+            if not is_current or brief.state not in _LIVE:  # it is starting, or about to exit
+                brief.state, brief.message, brief.ended = "running", "", None
+        elif not brief or not is_current or brief.state in _LIVE:
+            history = self.history()
+            brief = inspection.summarise(
+                history, history.finished.state if history.finished else "stopped"
+            )
+            if not history.finished:
+                brief.message = "Its engine has died. `sennit run` goes on from here."
+        return View(
+            state=brief.state,
+            counts=brief.counts,
+            name=self.name,
+            workflow=brief.workflow,
+            began=brief.began or None,
+            ended=brief.ended,
+            owner=owner and str(owner),
+            message=brief.message,
+            ran=brief.ran,
+        )
+
+    def history(self) -> History:
+        history, damage = inspection.read_history(self.layout)
+        if damage:
+            warn(f"The journal is damaged ({'; '.join(damage)}). This shows its intact records.")
+        if not lease.living_owner(self.layout.state):
+            history.apply(inspection.at_rest(history))
+        return history
+
+    def tasks(self, path: str | None = None, state: str | None = None) -> list[View]:
+        """The tasks at or under a path or pattern. Flows and file steps are left out."""
+        _check_word("state", state, STATES)
+        return views.tasks(self.history(), path, state)
+
+    def show(self, path: Folder) -> View:
+        """All that is known of a node, or of the task that made a file."""
+        history, state, text = self.history(), self.status().state, os.fspath(path)
+        if text not in history.entries:
+            for file in (self.layout.relative(text), self.layout.relative(os.path.abspath(text))):
+                if file in history.placed and (
+                    made := views.provenance(history, self.layout, file, state)
+                ):
+                    return made
+        try:
+            return views.describe(history, views.one(history, text), state)
+        except UsageError:
+            if os.path.exists(self.layout.on_disk(text)):
+                raise UsageError(
+                    f"No finished task has {text} among its declared outputs."
+                ) from None
+            raise
+
+    def logs(self, path: str, *, stderr: bool = False, attempt: int | None = None) -> str:
+        """What a task printed. `read_log` gives the exact bytes."""
+        return b"".join(self.read_log(path, stderr=stderr, attempt=attempt)).decode(
+            errors="replace"
+        )
+
+    def read_log(
+        self, path: str, *, stderr: bool = False, attempt: int | None = None, follow: bool = False
+    ) -> Iterator[bytes]:
+        """In pieces. With `follow`, it waits for more until the task has ended."""
+        stream, ticket, offset, next_look = "stderr" if stderr else "stdout", 0, 0, 0.0
+        while True:
+            if time.monotonic() >= next_look:  # reading a large journal is dear, so do it seldom
+                began = time.monotonic()
+                has_engine = lease.living_owner(self.layout.state) is not None
+                history = self.history()
+                entry = views.one(history, path)
+                next_look = time.monotonic() + max(4 * POLL, 5 * (time.monotonic() - began))
+            if entry.spec.kind == "flow":
+                raise UsageError(
+                    f"{path} is a flow, and has no log. `sennit tasks {path}` lists its tasks."
+                )
+            attempts = views.attempts_of(entry)
+            if attempt is not None and not 1 <= attempt <= len(attempts):
+                raise UsageError(
+                    f"{entry.path} has no attempt {attempt}. It has had {len(attempts)}."
+                )
+            is_coming = attempt is None and has_engine and entry.state in ("waiting", "queued")
+            chosen = (
+                attempts[(attempt or 0) - 1] if attempts and not (follow and is_coming) else None
+            )
+            if chosen:
+                ticket, offset = chosen.ticket, offset if chosen.ticket == ticket else 0
+                try:
+                    for piece in self._pieces(logs.locate(self.layout, chosen, stream), offset):
+                        offset += len(piece)
+                        yield piece
+                except FileNotFoundError:  # it has just ended, and its log was packed
+                    if chosen.ended:
+                        raise SennitError(f"The log of {entry.path} has been deleted.") from None
+                    next_look = 0
+                    continue
+            if not follow or not (
+                is_coming
+                or (
+                    chosen
+                    and not chosen.ended
+                    and (has_engine or _is_working(history, chosen.worker))
+                )
+            ):
+                return
+            time.sleep(POLL)
+
+    def _pieces(self, log: Ref, start: int) -> Iterator[bytes]:
+        for offset in range(start, log.size, 1 << 20):
+            yield blobs.read(
+                self.layout.state,
+                Ref(log.file, log.offset + offset, min(1 << 20, log.size - offset)),
+            )
+
+    def graph(self) -> View:
+        return views.graph(self.history())
+
+    # Controlling a live run
+
+    def wait(self, timeout: float | None = None) -> View:
+        """Block until the run has no engine, and return its status."""
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        pulse = lease.Pulse(self.layout.state)
+        while pulse.is_beating():
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"The run {self.name} has not ended after {timeout:g} seconds.")
+            time.sleep(POLL)
+        return self.status()
+
+    def stop(self) -> View:
+        """End the run and its tasks, also those that a dead engine left, and wait for that."""
+        if self._request("stop"):
+            self.wait()
+        if (status := self.status()).counts["running"] or status.counts["queued"]:
+            from sennit.client import editing
+
+            editing.stop_orphans(self.layout)
+        return self.status()
+
+    def pause(self) -> View:
+        """Start no more tasks. Those that are running finish."""
+        return self._steer("pause", "paused")
+
+    def resume(self) -> View:
+        return self._steer("resume", "running")
+
+    def _steer(self, action: Literal["pause", "resume"], goal: str) -> View:
+        if not self._request(action):
+            raise UsageError(
+                f"The run {self.name} has no engine to {action}. `sennit run FILE` starts one."
+            )
+        deadline = time.monotonic() + 10  # a flow may be blocking it
+        while (
+            (status := self.status()).state in _LIVE
+            and status.state != goal
+            and time.monotonic() < deadline
+        ):
+            time.sleep(POLL)
+        return status
+
+    def _request(self, action: mailbox.Action, cause: str | None = None) -> bool:
+        """False if there is no engine to take it."""
+        pulse = lease.Pulse(self.layout.state)
+        if not pulse.is_beating():
+            return False
+        request = mailbox.Request(action, lease.latest(self.layout.state)[0], cause)
+        file = mailbox.post(self.layout, request)
+        while os.path.exists(file):
+            if not pulse.is_beating():
+                files.remove(file)
+                return False
+            time.sleep(POLL / 2)
+        return True
+
+    # Changing what counts as done
+
+    def retry(self, cause: str | None = None, **options: Any) -> View:
+        """Rerun failed tasks, also those that a flow caught. With no engine, this blocks."""
+        from sennit.client import starting
+
+        _check_word("cause", cause, CAUSES)
+        if not self._request("retry", cause):
+            starting.resume(self, retry=True, cause=cause, **options)
+        return self.status()
+
+    def rewind(self, path: str, params: Mapping[str, Any] | None = None) -> View:
+        """Forget a node and all that followed it. New `params` apply from there on."""
+        from sennit.client import editing
+
+        return editing.rewind(self, path, params or {})
+
+    def mark(self, path: str, state: Literal["pending", "done"]) -> View:
+        from sennit.client import editing
+
+        _check_word("mark", state, ("pending", "done"))
+        return editing.mark(self, path, state)
+
+    def fork(self, dir: Folder, at: str, params: Mapping[str, Any] | None = None) -> "Run":
+        """A copy in a new directory, rewound to `at`. Its `forked` says what was done."""
+        from sennit.client import editing
+
+        copy = Run(layout_of(dir, self.name))
+        copy.forked = editing.fork(self, copy.dir, at, params or {})
+        return copy
+
+    def merge(self, other: "Folder | Run", under: str = "") -> View:
+        """Adopt another run's finished work, as if it had been done at the path `under`."""
+        from sennit.client import editing
+
+        return editing.merge(self, other if isinstance(other, Run) else attach(other), under)
+
+    def clean(self, *, intermediates: bool = False, dry_run: bool = False) -> View:
+        """Free saved versions and superseded logs, and on request the intermediate files."""
+        from sennit.client import editing
+
+        return editing.clean(self, intermediates, dry_run)
+
+
+def _is_working(history: History, worker: str) -> bool:
+    hired = history.workers.get(worker)
+    return bool(
+        hired and (hired.process.host != processes.host() or processes.is_alive(hired.process))
+    )
+
+
+def _check_word(what: str, word: str | None, choices: tuple[str, ...]) -> None:
+    if word is not None and word not in choices:
+        raise UsageError(
+            f"Unknown {what} {word!r}.{suggest(word, choices) or f' Use one of {choices}.'}"
+        )

@@ -1,0 +1,224 @@
+"""What the reading commands return: plain data, the same in Python as in `--json`."""
+
+import shlex
+from typing import Any
+
+from sennit.core import lineage
+from sennit.core.history import History, outcome, success
+from sennit.model.errors import UsageError
+from sennit.model.frames import ABSENT
+from sennit.model.layout import Layout, folders_above
+from sennit.model.records import EPOCH, Attempt, Entry, Recipe
+from sennit.model.states import GROUPS, TASKS
+from sennit.model.units import format_size, plural, some
+from sennit.system import content
+
+
+class View(dict[str, Any]):
+    """A dict whose keys are attributes too."""
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+
+def attempts_of(entry: Entry) -> list[Attempt]:
+    """The attempts that really started, the running one included."""
+    running = [entry.live] if entry.live and entry.live.began else []
+    return running if running and success(entry) else [*entry.attempts, *running]
+
+
+def tasks(history: History, pattern: str | None, state: str | None) -> list[View]:
+    entries = list(history.entries.values())
+    if pattern is not None:
+        entries = lineage.subtrees(
+            history.entries, [it.path for it in lineage.select(history.entries, pattern)]
+        )
+    listed = (it for it in entries if it.spec.kind in TASKS and not it.shelved)
+    return [task(history, entry) for entry in listed if state in (None, entry.state)]
+
+
+def task(history: History, entry: Entry) -> View:
+    attempts = attempts_of(entry)
+    last = attempts[-1] if attempts else None
+    ended = (
+        last.ended
+        if last and entry.state in ("done", "failed", "stopped") and not entry.cause
+        else None
+    )
+    return View(
+        path=entry.path,
+        state=entry.state,
+        attempts=len(attempts),
+        exit_code=ended and ended.exit_code,
+        cause=entry.cause or (ended and ended.cause),
+        host=_host(history, last),
+        job_id=None,
+        seconds=ended and round(ended.seconds, 6),
+    )
+
+
+def _host(history: History, attempt: Attempt | None) -> str | None:
+    hired = history.workers.get(attempt.worker) if attempt else None
+    return hired.process.host if hired else None
+
+
+def one(history: History, pattern: str) -> Entry:
+    found = lineage.select(history.entries, pattern)
+    if len(found) > 1:
+        raise UsageError(f"{pattern!r} matches {some([it.path for it in found], 5)}. Name one.")
+    return found[0]
+
+
+def command(entry: Entry, recipe: Recipe) -> str:
+    if entry.spec.kind == "command":
+        text = recipe.what if isinstance(recipe.what, str) else shlex.join(recipe.what)
+    else:
+        keywords = (f"{name}={form}" for name, form in (recipe.props or {}).items())
+        text = f"{recipe.what}({', '.join([*recipe.arguments, *keywords])})"
+    return text
+
+
+def describe(history: History, entry: Entry, run_state: str) -> View:
+    spec, attempts = entry.spec, attempts_of(entry)
+    last = attempts[-1] if attempts else None
+    recipe = last.recipe if last and last.recipe and entry.state == "done" else spec.recipe
+    began = history.passes.get(last.ticket // EPOCH) if last else history.latest_pass
+    params = {**(began.params if began else {}), **(entry.pins or {})}
+    latest = entry.live or last
+    view = task(history, entry)
+    view.update(
+        kind=spec.kind,
+        command=command(entry, recipe),
+        cwd=recipe.cwd or ".",
+        reason=(latest.reason or "it had not run yet") if latest else None,
+        kept=bool(last and last.kept),
+        why=why(history, entry, run_state),
+        after=sorted(set(_through_joins(history, lineage.predecessors(spec)))),
+        asked=View(cpus=spec.cpus, memory=list(spec.memory), time=list(spec.time)),
+        history=[_attempt(history, it) for it in attempts],
+        seed=entry.seed or None,
+        env=sorted(recipe.env or ()),
+        parameters={name: param.text for name, param in params.items()},
+        code=View(
+            workflow=began and began.workflow,
+            version=began and began.version,
+            parts=history.code.get(recipe.code, {}),
+            scripts=(last and last.scripts) or {},
+        ),
+        inputs=dict.fromkeys(spec.inputs)
+        | (last.inputs or {} if last and spec.kind != "watch" else {}),
+        outputs=dict.fromkeys(spec.outputs) | ((last and last.outputs) or {}),
+    )
+    if spec.kind == "flow":
+        inside = [
+            it.state
+            for it in lineage.subtrees(history.entries, [entry.path])
+            if it.spec.kind in TASKS
+        ]
+        view["counts"] = {state: inside.count(state) for state in dict.fromkeys(inside)}
+    return view
+
+
+def provenance(history: History, layout: Layout, file: str, run_state: str) -> View | None:
+    """The task that made a file: the version on disk if it can be told, or else the last."""
+    found = content.current(layout.on_disk(file), history.hashes.get(file)).digest
+    made = [
+        (last.outputs[file] == found, last.stamp, entry)
+        for entry in history.entries.values()
+        if (last := success(entry)) and last.outputs and file in last.outputs
+    ]
+    if not made:
+        return None
+    matches, _, entry = max(made, key=lambda it: it[:2])
+    status = "as written" if matches else "gone" if found == ABSENT else "altered"
+    return View(file=file, file_status=status, **describe(history, entry, run_state))
+
+
+def _attempt(history: History, attempt: Attempt) -> View:
+    ended = attempt.ended
+    return View(
+        began=attempt.began or None,
+        host=_host(history, attempt),
+        seconds=ended and ended.seconds,
+        cpu_seconds=ended and ended.cpu,
+        peak_memory=ended and ended.memory,
+        exit_code=ended and ended.exit_code,
+        cause=ended and ended.cause,
+        message=ended.message if ended else "",
+    )
+
+
+def _through_joins(history: History, paths: tuple[str, ...]) -> list[str]:
+    found, pending, seen = [], list(paths), set(paths)
+    while pending:
+        entry = history.entries.get(pending.pop())
+        if entry and entry.spec.kind == "join":
+            pending += set(entry.spec.after) - seen
+            seen.update(entry.spec.after)
+        elif entry:
+            found.append(entry.path)
+    return found
+
+
+def why(history: History, entry: Entry, run_state: str) -> str | None:
+    """Why it is in its state, for all but a running or successful node."""
+    entries, last = history.entries, outcome(entry)
+    before = [entries[path] for path in _through_joins(history, lineage.predecessors(entry.spec))]
+    unfinished = [
+        f"{it.path} ({it.state})" for it in before if it.state != "done" and not it.caught
+    ]
+    if entry.state in ("done", "running"):
+        return None
+    if entry.note:
+        return entry.note
+    if entry.state in ("failed", "stopped"):
+        if entry.spec.kind in GROUPS:
+            return "something in it did not finish"
+        caught = "; its flow caught that and went on" if entry.caught else ""
+        return last.ended.message + caught if last and last.ended else "it was cancelled"
+    if unfinished:
+        return f"it {'needs' if entry.state == 'blocked' else 'waits for'} {some(unfinished, 5)}"
+    if run_state != "running":
+        return (
+            "the run is paused"
+            if run_state == "paused"
+            else "the run has no engine; `sennit run` goes on"
+        )
+    return (
+        _why_queued(history, entry)
+        if entry.state == "queued"
+        else "its flow has not reached it yet"
+    )
+
+
+def _why_queued(history: History, entry: Entry) -> str:
+    spec, entries = entry.spec, history.entries
+    out = [entries[it.path] for it in history.live.values() if it.path in entries]
+    for path in folders_above(entry.path) if not entry.live else ():
+        limit = entries[path].spec.limit if path in entries else 0
+        if limit and sum(path in folders_above(it.path) for it in out) >= limit:
+            return f"the flow {path} is at its limit of {plural(limit, 'task')} at once"
+    used = sum(it.spec.cpus for it in out if it.state == "running")
+    began = history.latest_pass
+    memory = f" and {format_size(spec.memory[0])} of memory" if spec.memory else ""
+    in_use = f"{used} of {began and began.cpus} cpus are in use"
+    return f"it waits for {plural(spec.cpus, 'cpu')}{memory}; {in_use}"
+
+
+def graph(history: History) -> View:
+    """Nodes and edges. A join stands for all that a flow had awaited at some point."""
+    entries = {path: it for path, it in history.entries.items() if path and not it.shelved}
+    nodes = [
+        View(path=path, kind=it.spec.kind, state=it.state, parent=it.spec.parent)
+        for path, it in entries.items()
+    ]
+    edges = [
+        (before, path)
+        for path, entry in entries.items()
+        for before in dict.fromkeys(lineage.predecessors(entry.spec))
+        if before in entries
+    ]
+    return View(nodes=nodes, edges=edges)

@@ -1,0 +1,1 @@
+"""The loop that joins flows, the core, the store and the sites."""

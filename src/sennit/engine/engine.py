@@ -1,0 +1,234 @@
+"""The engine: it owns a run, and makes passes over its workflow until there is nothing to do."""
+
+import os
+import queue
+import socket
+import time
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from sennit.engine.execution import Execution, Keep, Observer
+from sennit.engine.inspection import at_rest
+from sennit.engine.loop import Loop
+from sennit.engine.ownership import Ownership
+from sennit.engine.replay import Reopening, Setting
+from sennit.flow.workflow import Workflow
+from sennit.model.errors import TaskFailed
+from sennit.model.launch import Launch
+from sennit.model.records import EPOCH, Finished, Restoring
+from sennit.model.states import TASKS, RunState
+from sennit.model.units import plural, some
+from sennit.store.mailbox import Request
+
+POLL = 0.25  # seconds between looks at what has no doorbell
+QUICK_POLL = 0.03
+
+
+class Result(NamedTuple):
+    state: RunState
+    value: Any = None
+    failure: TaskFailed | None = None
+    interrupted: bool = False
+
+
+class Engine:
+    """`run` has a thread to itself. `request`, `state` and `ran` are for any other."""
+
+    def __init__(
+        self, owner: Ownership, launch: Launch, workflow: Workflow, observer: Observer
+    ) -> None:
+        self._owner, self._site, self._history = owner, owner.site, owner.history
+        self._observer = observer
+        born = self._history.clock
+        reopening = Reopening(
+            born if launch.retry else owner.last_heard, launch.retry, launch.cause
+        )
+        self._setting = Setting(
+            launch, workflow, owner.ledger, self._site.cpus, self._site.memory, born, reopening
+        )
+        self._requests: queue.SimpleQueue[Request] = queue.SimpleQueue()
+        self._paused = launch.paused
+        self._at_rest = False  # paused, and no worker holds a task that it has not started
+        self.stopping = self._restart = self._rang = False
+        self.is_under_way = False  # the workflow has been accepted, and the journal says so
+        self._loop: Loop | None = None
+        self._pass: Execution | None = None
+        self._ran_before = 0
+        self._listening: tuple[socket.socket, int] | None = None
+        self._next_poll = 0.0
+
+    @property
+    def state(self) -> RunState:
+        return "paused" if self._at_rest else "running"
+
+    @property
+    def ran(self) -> int:
+        return self._ran_before + (self._pass.ran if self._pass else 0)
+
+    def request(self, request: Request) -> None:
+        if request.action == "stop":
+            self.stopping = True
+            self._site.interrupt()
+        self._requests.put(request)
+        if self._loop:
+            self._loop.wake()
+
+    def run(self) -> Result:
+        try:
+            while (result := self._make_pass()) is None:
+                pass
+            return result
+        finally:
+            self._site.dismiss()
+            if self.is_under_way and not self._owner.trouble:
+                self._owner.ledger.commit()
+
+    def _make_pass(self) -> Result | None:
+        self._ran_before, self._restart, self._listening = self.ran, False, None
+        loop = self._loop = Loop()
+        epoch = max(self._history.clock // EPOCH + 1, self._owner.lease.generation)
+        this = self._pass = Execution(self._setting, epoch, loop.wake, self._site, self._observer)
+        try:
+            loop.drive(this.start, self._on_idle, lambda: setattr(this.tree, "closed", True))
+        except Keep:
+            self._setting = self._setting._replace(launch=replace(self._setting.launch, keep=True))
+            return None
+        finally:
+            while this.background.writing:  # no file may move once the run is no longer ours
+                time.sleep(0.005)
+                this.background.finish()
+            this.close()
+        if self.stopping:
+            self._end_all_tasks()
+            return self._finish(Result("stopped", interrupted=True))
+        self._restore_last_versions(this)
+        if self._restart or this.again or self._has_hollow_results(this):
+            return None
+        return self._finish(self._result_of(this))
+
+    def _on_idle(self, has_timers: bool) -> float:
+        this, loop = self._pass, self._loop
+        assert this
+        assert loop
+        while not self._requests.empty():
+            self._obey(self._requests.get())
+        if self.stopping or self._restart:
+            loop.stop()
+            return 0
+        now = time.monotonic()
+        is_due = now >= self._next_poll
+        if (self._rang or is_due) and (self.is_under_way or self._site.has_adopted):
+            self._collect(this)
+        while not this.advance():
+            if this.settle(self._paused):
+                continue
+            if not self.is_under_way and self._owner.ledger.is_committed:
+                self._owner.publish("running")
+                self.is_under_way = True
+            if this.is_over:
+                if this.dying:
+                    break
+                loop.stop()
+                return 0
+            if (is_due or not this.dispatcher.queued) and this.look_around(
+                this.is_busy, has_timers
+            ):
+                continue
+            if this.is_stuck:
+                continue
+            break
+        else:
+            return 0
+        self._listen(loop)
+        self._at_rest = self._paused and all(
+            it.began or not it.worker for it in self._history.live.values()
+        )
+        if is_due:
+            quick = self._site.has_adopted or this.watches.nodes
+            self._next_poll = now + (QUICK_POLL if quick else POLL)
+        return max(self._next_poll - now, 0.001)
+
+    def _collect(self, this: Execution) -> None:
+        self._rang = False
+        if self._owner.trouble:
+            raise self._owner.trouble
+        if records := self._site.collect():
+            this.absorb(records)
+        elif not self._history.live:
+            self._owner.lease.check()
+
+    def _listen(self, loop: Loop) -> None:
+        doorbell = self._site.doorbell
+        if doorbell is not (self._listening[0] if self._listening else None):
+            if self._listening:
+                loop.remove_reader(self._listening[1])
+            self._listening = (doorbell, doorbell.fileno()) if doorbell else None
+            if doorbell:
+                loop.add_reader(doorbell.fileno(), setattr, self, "_rang", True)
+
+    def _obey(self, request: Request) -> None:
+        if request.action == "retry":
+            reopening = Reopening(self._history.clock, True, request.cause)
+            self._setting, self._restart = self._setting._replace(reopening=reopening), True
+        elif request.action != "stop":
+            self._paused = request.action == "pause"
+            if self._paused:
+                self._site.recall()
+
+    def _end_all_tasks(self) -> None:
+        if not self.is_under_way:
+            self._owner.ledger.commit()
+            self.is_under_way = True
+        self._owner.end_all_tasks()
+
+    def _restore_last_versions(self, this: Execution) -> None:
+        this.disk.look_again()
+        if not self._history.live and (wanted := this.files.displaced()):
+            self._owner.ledger.record(Restoring(wanted))
+            self._owner.ledger.commit()
+            self._owner.restore()
+
+    def _has_hollow_results(self, this: Execution) -> bool:
+        """Retiring a task can make the file that it read or rewrote a final result again."""
+        retired = [it.spec for it in this.review.retired]
+        files = {file for spec in retired for file in (*spec.inputs, *spec.outputs)}
+        writers = filter(None, map(self._history.last_writer, files))
+        return this.root.state == "done" and any(
+            not os.path.lexists(self._owner.layout.on_disk(file))
+            for writer in writers
+            for file in files.intersection(writer.outputs or ())
+            if self._history.entries[writer.path].spec.kind in TASKS
+        )
+
+    def _result_of(self, this: Execution) -> Result:
+        if this.judge.kept:
+            self._observer.notice(f"Kept the old results of {plural(this.judge.kept, 'task')}.")
+        failures = this.root.origins or [
+            node
+            for node in this.tree.nodes.values()
+            if this.is_stuck and node.failure and node.state == "failed"
+            if not any(node in flow.flow.seen for flow in this.tree.running if flow.flow)
+        ]
+        if failures:
+            return Result("failed", failure=failures[0].failure)
+        if selection := this.selection:
+            if selection.unmatched:
+                self._finish(Result("stopped"))
+                raise selection.no_match()
+            if unmet := selection.unmet():
+                self._observer.notice(
+                    f"{some(unmet)} cannot run before what it depends on. Use --until."
+                )
+            if this.is_stuck or this.notes.outdated:
+                return Result("stopped")
+        return Result("done", this.root.value)
+
+    def _finish(self, result: Result) -> Result:
+        ledger = self._owner.ledger
+        if result.state != "done":
+            ledger.record_all(at_rest(self._history))
+        message = str(result.failure or ("It was stopped." if result.interrupted else ""))
+        ledger.record(Finished(result.state, time.time(), message))
+        ledger.commit()
+        return result

@@ -1,0 +1,39 @@
+"""Reading a run without owning it. Nothing is locked, and nothing is written."""
+
+from sennit.core.history import History
+from sennit.model.frames import Report
+from sennit.model.layout import Layout
+from sennit.model.records import Moved
+from sennit.model.states import RunState
+from sennit.store import journal
+from sennit.store.summary import Summary
+from sennit.system.spool import Tail
+
+
+def read_history(layout: Layout) -> tuple[History, list[str]]:
+    """The history, with what workers have reported since, and any damage that was found."""
+    history = History()
+    damage = journal.read(layout.state, history.apply).damage
+    for worker in {attempt.worker for attempt in history.live.values()}:
+        reports = Tail[Report](layout.worker_file(worker, "spool"), Report).read()
+        history.apply(history.as_records(worker, reports))
+    return history, damage
+
+
+def at_rest(history: History) -> list[Moved]:
+    """With no engine, nothing is queued and no flow is running."""
+    idle = [
+        it for it in history.entries.values() if it.state in ("queued", "running") and not it.live
+    ]
+    queued = [it.path for it in idle if it.state == "queued"]
+    flows = [it.path for it in idle if it.state == "running"]
+    return [moved for moved in (Moved("waiting", queued), Moved("stopped", flows)) if moved.paths]
+
+
+def summarise(history: History, state: RunState) -> Summary:
+    summary = Summary(state, dict(history.counts))
+    if began := history.latest_pass:
+        summary.workflow, summary.began = began.workflow, began.time
+    if history.finished:
+        summary.ended, summary.message = history.finished.time, history.finished.message
+    return summary

@@ -1,0 +1,34 @@
+"""A history, and the records of it that the journal does not have yet."""
+
+from collections.abc import Callable, Sequence
+
+from sennit.core.history import History
+from sennit.model.frames import encode_lines
+from sennit.model.records import Record
+
+
+class Ledger:
+    def __init__(self, history: History, write: Callable[[bytes], None] | None = None) -> None:
+        self.history = history
+        self._write = write  # None in a dry run
+        self._pending: list[bytes] = []
+        self.recorded = 0
+
+    def record(self, record: Record) -> None:
+        self.record_all((record,))
+
+    def record_all(self, records: Sequence[Record]) -> None:
+        if self._write and records:
+            self._pending.append(encode_lines(records))  # first, since applying fills them in
+        self.recorded += len(records)
+        self.history.apply(records)
+
+    @property
+    def is_committed(self) -> bool:
+        return not self._pending
+
+    def commit(self) -> None:
+        """All that was recorded since the last commit is stored whole, or not at all."""
+        if self._pending and self._write:
+            self._write(b"".join(self._pending))
+            self._pending.clear()

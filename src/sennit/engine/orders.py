@@ -1,0 +1,103 @@
+"""From a node to its attempt, which the journal gets, and its order, which a worker gets."""
+
+import pickle
+import zlib
+
+from sennit.core import retries
+from sennit.core.history import History, continued
+from sennit.flow.node import Node
+from sennit.flow.shipping import Shipper
+from sennit.flow.tree import Tree
+from sennit.model.frames import Blob, Start
+from sennit.model.records import Attempt, Entry
+from sennit.system.blobs import INLINE, Pack
+
+_SEEDS = 2**31 - 1
+
+
+def grant(node: Node, entry: Entry | None, is_retry: bool) -> tuple[int, float]:
+    """Memory and time. A list moves on to its next item after an attempt has run out."""
+    scope = node.scope
+    if not scope.memory and not scope.time:
+        return 0, 0
+    causes = retries.failures(entry.attempts if entry and is_retry else ())
+    return retries.granted(scope.memory, causes["memory"]), retries.granted(
+        scope.time, causes["timeout"]
+    )
+
+
+class Orders:
+    def __init__(self, tree: Tree, history: History, shipper: Shipper, epoch: int) -> None:
+        self._history, self._shipper = history, shipper
+        self._pack = Pack(tree.layout.state, f"shipped/{epoch}", 0o600)  # it may hold secrets
+        self._results = Pack(tree.layout.state, f"blobs/steps-{epoch}")
+        self._ticket = history.clock
+        self._seeds: set[int] | None = None
+
+    def attempt(self, node: Node, worker: str) -> Attempt:
+        self._ticket += 1
+        seed = self._history.entries[node.path].seed or self._new_seed(node.path)
+        return Attempt(self._ticket, node.path, worker, self._history.clock, seed)
+
+    def _new_seed(self, path: str) -> int:
+        """From the path, so that the same workflow gives the same results in another directory."""
+        if self._seeds is None:
+            self._seeds = {entry.seed for entry in self._history.entries.values()}
+        seed = zlib.crc32(path.encode()) * 48271 % _SEEDS + 1
+        while seed in self._seeds:
+            seed = seed * 48271 % _SEEDS + 1
+        self._seeds.add(seed)
+        return seed
+
+    def order(self, node: Node, attempt: Attempt) -> Start:
+        entry, scope = self._history.entries[node.path], node.scope
+        number = len(continued(entry)) + 1 if entry.attempts else 1
+        order = Start(attempt.ticket, node.path, number, attempt.seed, None)
+        order.cwd, order.cpus, order.priority, order.env = (
+            scope.cwd,
+            scope.cpus,
+            scope.priority,
+            scope.env,
+        )
+        if scope.memory or scope.time:
+            order.memory, order.seconds = grant(node, entry, attempt.purpose == "retry")
+        if node.kind == "command":
+            order.command = node.work
+            return order
+        function, arguments, nodes = node.work
+        order.code = function.stored or self._shipper.store(function, self._pack.put)
+        order.arguments = arguments if len(arguments) <= INLINE else self._pack.put(arguments)
+        if nodes:
+            order.results = [self._result_of(it) for it in nodes]
+        return order
+
+    def keep_result(self, result: Blob) -> Blob:
+        return self._results.keep(result) if isinstance(result, bytes) else result
+
+    def close(self) -> None:
+        self._pack.close()
+        self._results.close()
+
+    def _result_of(self, node: Node) -> Blob:
+        if node.flow:
+            return self._pack.keep(self._shipper.pickle(node.value, f"The result of {node.path}"))
+        blob: Blob = node.value or b""
+        return self._pack.keep(blob) if isinstance(blob, bytes) else blob
+
+
+def relocated(result: bytes, old: str, new: str) -> bytes:
+    """Paths into the run directory follow it when it is moved or forked."""
+    from pathlib import PurePath
+
+    from sennit.flow.canonical import substitute
+    from sennit.model.layout import within
+
+    def move(value: object) -> object:
+        if isinstance(value, str | PurePath) and within(str(value), old):
+            return type(value)(new + str(value).removeprefix(old))
+        return value
+
+    try:
+        return pickle.dumps(substitute(pickle.loads(result), move))
+    except Exception:  # whoever uses it will say why it cannot be loaded
+        return result

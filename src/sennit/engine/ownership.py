@@ -1,0 +1,140 @@
+"""Owning a run: its lease, its journal, and what its last owner left unfinished."""
+
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+
+from sennit.core.history import History
+from sennit.engine.inspection import summarise
+from sennit.engine.ledger import Ledger
+from sennit.model.errors import StorageError
+from sennit.model.frames import Capacity, Released
+from sennit.model.layout import Layout
+from sennit.model.records import Hashed, Placed, Restoring
+from sennit.model.states import RunState
+from sennit.sites.local import LocalSite
+from sennit.store import journal, lease, summary
+from sennit.store.versions import Change, Versions
+from sennit.system import files, machine
+
+COMPACT_ABOVE = 10_000  # records, and only if most of them are superseded
+
+
+class Ownership:
+    def __init__(
+        self, layout: Layout, held: lease.Lease, notify: Callable[[str], None], jobs: int | None
+    ) -> None:
+        self.layout, self.lease, self._notify = layout, held, notify
+        self.history = History()
+        self.journal = self._open_journal()
+        self.ledger = Ledger(self.history, self._write)
+        self.last_heard = self.history.clock  # no engine has seen a later ending
+        size = Capacity(jobs or machine.cpus(), machine.memory())
+        self.site = LocalSite(layout, self.history, self.ledger.record, size)
+        self.trouble: StorageError | None = None  # found by the heartbeat
+
+    def _open_journal(self) -> journal.Journal:
+        state, history, opened = self.layout.state, self.history, None
+        file = journal.current_file(state)
+        if file is None or self.lease.expired:
+            contents = journal.read(state, history.apply)
+        else:
+            opened = journal.Journal(file)
+            contents = opened.read(history.apply)
+        size = len(history.entries) + len(history.placed) + len(history.hashes)
+        bloated = contents.count > COMPACT_ABOVE + 10 * size
+        if opened and not contents.damage and contents.format == journal.FORMAT and not bloated:
+            return opened
+        if opened:
+            opened.close()
+        fresh = journal.Journal.create(state, history.snapshot())
+        if file and contents.damage:
+            os.rename(file, file + ".damaged")
+            self._notify(
+                f"The journal was damaged ({'; '.join(contents.damage)}). Its {contents.count:,} "
+                f"intact records are kept, and what the others held will run again. "
+                f"The damaged file is now {file}.damaged."
+            )
+        for old in (file, file + "-wal") if file else ():
+            files.remove(old)
+        return fresh
+
+    def _write(self, lines: bytes) -> None:
+        if self.trouble:
+            raise self.trouble
+        self.lease.check()
+        self.journal.commit(lines)
+
+    def recover(self) -> None:
+        """Take in what happened while there was no engine."""
+        if steps := [ticket for ticket, it in self.history.live.items() if not it.worker]:
+            self.ledger.record(Released(steps))
+        while records := self.site.collect():
+            self.ledger.record_all(records)
+        if self.site.damaged:
+            self._notify(f"{self.site.damaged} reports from a worker were damaged and left out.")
+        self.ledger.commit()
+        self.restore()
+
+    def restore(self) -> None:
+        """Give files the versions that the journal says they are about to get."""
+        if wanted := self.history.restoring:
+            changes = [Change(*item) for item in wanted.items()]
+            for file, now in Versions(self.layout).apply(changes, self.history.hashes).items():
+                placed = Placed(file, now.digest, self.history.placed[file].source)
+                self.ledger.record_all([Hashed(file, now), placed])
+            self.ledger.record(Restoring({}))
+            self.ledger.commit()
+
+    def end_all_tasks(self) -> None:
+        """Returns only when they are gone."""
+        self.site.cancel(list(self.history.live.values()))
+        self.site.interrupt()
+        while self.history.live:
+            time.sleep(0.005)
+            self.ledger.record_all(self.site.collect())
+            self.ledger.commit()
+
+    def abandon(self) -> None:
+        """A flow is blocking the engine's thread, which must write nothing if it ever goes on."""
+        self.trouble = StorageError("The run was stopped.")
+
+    def publish(self, state: RunState, ran: int = 0) -> None:
+        brief = summarise(self.history, state)
+        brief.generation, brief.ran = self.lease.generation, ran
+        summary.write(self.layout, brief)
+
+    def keep_alive(self, leaving: threading.Event) -> None:
+        while not leaving.wait(lease.BEAT):
+            try:
+                self.lease.beat()
+                self.journal.sync()
+            except OSError as error:
+                self.trouble = journal.storage_error(self.layout.state, error)
+
+    def close(self) -> None:
+        if self.lease.is_held():
+            self.journal.close()  # which puts it on disk
+            if self.ledger.is_committed:
+                self.site.sweep()
+
+
+@contextlib.contextmanager
+def own(
+    layout: Layout, notify: Callable[[str], None], jobs: int | None = None
+) -> Iterator[Ownership]:
+    with contextlib.ExitStack() as stack:
+        with journal.reporting(layout.state):
+            held = lease.Lease(layout.state)
+        stack.callback(held.release)
+        ownership = Ownership(layout, held, notify, jobs)
+        stack.callback(ownership.close)
+        leaving = threading.Event()
+        heart = threading.Thread(target=ownership.keep_alive, args=(leaving,), daemon=True)
+        heart.start()
+        stack.callback(heart.join)
+        stack.callback(leaving.set)
+        ownership.recover()
+        yield ownership

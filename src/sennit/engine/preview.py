@@ -1,0 +1,183 @@
+"""A dry run: a pass that pretends to run what must run, and writes nothing."""
+
+import asyncio
+from collections.abc import Callable
+
+import msgspec
+
+from sennit.engine.disk import Unread
+from sennit.engine.inspection import read_history
+from sennit.engine.ledger import Ledger
+from sennit.engine.loop import Loop
+from sennit.engine.replay import Reopening, Replay, Setting
+from sennit.engine.steps import perform_step
+from sennit.flow.node import UNKNOWN_RESULT, Node
+from sennit.flow.workflow import Workflow
+from sennit.model.errors import SennitError, UsageError
+from sennit.model.launch import Launch
+from sennit.model.records import EPOCH, Attempt
+from sennit.model.states import FINISHED, TASKS
+from sennit.system import machine
+from sennit.system.tracebacks import flow_error, place
+
+
+class Planned(msgspec.Struct, gc=False):
+    path: str
+    reason: str
+    certain: bool = True  # False if a result that is not yet known could spare it
+
+
+class Plan(msgspec.Struct):
+    tasks: list[Planned]
+    retired: list[str]
+    undecided: list[str]  # tasks whose results the rest of the plan depends on
+
+
+class Preview(Replay):
+    def __init__(self, setting: Setting, wake: Callable[[], None]) -> None:
+        super().__init__(setting, setting.ledger.history.clock // EPOCH + 1, wake)
+        self._planned: dict[str, Planned] = {}
+        self._stamp = self.history.clock
+        self._watching: list[Node] = []
+
+    def must_run(self, node: Node, reason: str, is_retry: bool = False) -> None:
+        producer = node.work.producer if node.kind == "watch" else None
+        if node.kind == "look" and not (node.base and node.base.stamp > self.setting.born):
+            self.endings.append(
+                (node, Attempt(0, node.path, "", 0, 0, ended=perform_step(node, 0)))
+            )
+        elif producer and producer.state not in FINISHED:
+            self._watching.append(node)
+        elif producer and producer.stamp <= self.setting.born and node.path in self.review.standing:
+            self.replay(node, self.review.standing[node.path])
+        else:
+            if node.kind not in ("look", "watch"):
+                reason = (
+                    reason.replace("which has run since", "which will run")
+                    if self._follows_planned(node)
+                    else reason
+                )
+                self._planned[node.path] = Planned(node.path, reason or "it has not run yet")
+            if node.files and node.files.inputs and node.kind != "look":
+                self._check_inputs(node)
+            self._pretend(node)
+
+    def _follows_planned(self, node: Node) -> bool:
+        return any(it.stamp > self.setting.born for it in node.predecessors())
+
+    def _pretend(self, node: Node) -> None:
+        self._stamp += 1
+        node.stamp = self._stamp
+        node.value = UNKNOWN_RESULT if node.kind in ("python", "look") else None
+        self.tree.finish(node, "done")
+
+    def _check_inputs(self, node: Node) -> None:
+        """Find the inputs that are missing, and the producers that would make them again."""
+        assert node.files
+        coming = [name for name in node.files.inputs if self._will_be_written(name, node)]
+        if len(coming) == len(node.files.inputs):
+            return
+        try:
+            plan = self.files.plan(node)
+        except Unread:
+            self.disk.when_read(lambda: self._check_inputs(node))
+            return
+        for file in plan.missing:
+            if not self._will_be_written(file, node):
+                self._planned[node.path].reason += f"; its input {file} is missing"
+        for producer, file in plan.rebuild:
+            if producer.path not in self._planned and not self._will_be_written(file, node):
+                reason = f"{node.path} needs its output {file}, which is gone"
+                self._planned[producer.path] = Planned(producer.path, reason)
+                self._planned[node.path] = self._planned.pop(node.path)
+                if producer.files and producer.files.inputs:
+                    self._check_inputs(producer)
+
+    def _will_be_written(self, name: str, reader: Node) -> bool:
+        writers = (*self.producers.writers(name), *self.producers.writers_below(name))
+        return any(it is not reader and it.stamp > self.setting.born for it in writers)
+
+    def found_running(self, node: Node, attempt: Attempt, reason: str) -> None:
+        self.must_run(node, reason or "it was started earlier, and has not finished")
+
+    def may_end_unfinished(self) -> bool:
+        return True
+
+    def on_idle(self, has_timers: bool) -> float:
+        while not self.advance():
+            self.tree.graph.changed.clear()
+            for node, error in self.tree.errors:
+                if isinstance(error, UsageError):
+                    raise UsageError(f"{place(error)}{error}") from None
+                if not self._planned:  # or else it may only miss what a task would have made
+                    raise SennitError(flow_error(node.path, error))
+            ready = [it for it in self._watching if it.work.producer.state in FINISHED]
+            for node in ready:
+                self._watching.remove(node)
+                self.must_run(node, "")
+            for node, (name, _) in self.producers.awaiting.items():
+                self.producers.awaiting[node] = name, None  # a dry run does not wait
+            if ready or self.look_around(self.disk.is_reading, has_timers):
+                continue
+            if (self.root.state in FINISHED or self.is_stuck) and not self.disk.is_reading:
+                asyncio.get_running_loop().stop()
+                return 0
+            return 0.1
+        return 0
+
+    def plan(self) -> Plan:
+        nodes, entries = self.tree.nodes, self.history.entries
+        retiring = set(self.review.retiring())
+        needed = {
+            it
+            for flow in nodes.values()
+            if flow.flow and flow.state == "waiting"
+            for it in flow.work[3]
+        }
+        unknown = [
+            it
+            for it in nodes.values()
+            if it.value is UNKNOWN_RESULT and (it.waiters or it in needed)
+        ]
+        for node in unknown:
+            if planned := self._planned.get(node.path):
+                planned.reason += "; what follows depends on its result, which is not yet known"
+        if unknown:
+            later = [
+                it.path for it in nodes.values() if it.state not in FINISHED and it.kind in TASKS
+            ]
+            later += [
+                it
+                for it in self.review.doomed()
+                if entries[it].spec.kind in TASKS and it not in nodes
+            ]
+            for path in later:
+                if path not in retiring and not self.selection:
+                    self._planned.setdefault(
+                        path, Planned(path, "it follows a result that is not yet known", False)
+                    )
+        elif self.selection and self.selection.unmatched and not self.tree.errors:
+            raise self.selection.no_match()
+        retired = sorted(it for it in retiring if entries[it].spec.kind in TASKS)
+        return Plan(list(self._planned.values()), retired, [it.path for it in unknown])
+
+
+def preview(launch: Launch, workflow: Workflow) -> Plan:
+    history, _ = read_history(launch.layout)
+    reopening = Reopening(history.clock, launch.retry, launch.cause)
+    cpus = launch.jobs or machine.cpus()
+    setting = Setting(
+        launch, workflow, Ledger(history), cpus, machine.memory(), history.clock, reopening
+    )
+    loop = Loop()
+    dry = Preview(setting, loop.wake)
+    plans = []
+
+    def ending() -> None:
+        if dry.is_stuck or dry.root.state in FINISHED:
+            plans.append(dry.plan())
+        dry.tree.closed = True
+        dry.background.close()
+
+    loop.drive(dry.start, dry.on_idle, ending)
+    return plans[0]

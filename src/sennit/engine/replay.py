@@ -1,0 +1,398 @@
+"""One pass over a workflow: its flows are entered from the top, and each task is matched against
+the journal. What stands gives its recorded result, in recorded order. The rest must run."""
+
+import functools
+import heapq
+import os
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from sennit.core import retries
+from sennit.core.history import outcome
+from sennit.engine import merging
+from sennit.engine.background import Background
+from sennit.engine.disk import Disk, Unread
+from sennit.engine.filestate import FileState
+from sennit.engine.judge import Judge
+from sennit.engine.ledger import Ledger
+from sennit.engine.notes import Notes
+from sennit.engine.orders import relocated
+from sennit.engine.producers import Producers, find_cycle
+from sennit.engine.review import Review
+from sennit.engine.selection import Selection
+from sennit.flow.canonical import Roots
+from sennit.flow.node import UNKNOWN_RESULT, Node
+from sennit.flow.params import Parameters, as_param
+from sennit.flow.pins import Pins
+from sennit.flow.scope import Scope
+from sennit.flow.shipping import Shipper
+from sennit.flow.sources import Sources
+from sennit.flow.tree import Tree
+from sennit.flow.workflow import Workflow
+from sennit.model.errors import TaskFailed, UsageError, failure
+from sennit.model.frames import Blob
+from sennit.model.launch import Launch
+from sennit.model.records import EPOCH, Attempt, Began, Entry, Moved, Remembered
+from sennit.model.states import FINISHED, TASKS, Cause
+from sennit.model.units import format_size
+from sennit.store.versions import Versions
+from sennit.system import blobs
+
+STALL_GRACE = 10.0  # seconds for a sleeping coroutine to add what a task is waiting for
+
+
+class Reopening(NamedTuple):
+    """Which recorded failures get another go."""
+
+    until: int  # later ones have had theirs
+    caught: bool = False
+    cause: str | None = None
+
+
+class Setting(NamedTuple):
+    """What all the passes of one engine share."""
+
+    launch: Launch
+    workflow: Workflow
+    ledger: Ledger
+    cpus: int
+    memory: int
+    born: int  # the last stamp from before this engine
+    reopening: Reopening
+
+
+class Replay:
+    """A subclass says what becomes of the tasks that must run."""
+
+    def __init__(self, setting: Setting, epoch: int, wake: Callable[[], None]) -> None:
+        self.setting, self.launch, self.layout = setting, setting.launch, setting.launch.layout
+        self.ledger, self.history = setting.ledger, setting.ledger.history
+        workflow, history = setting.workflow, self.history
+        self._parameters = Parameters(workflow.main)
+        self._values = self._begin(epoch)
+        roots = Roots(
+            [folder for it in history.passes.values() for folder in (it.root, it.folder)]
+            + [it.source for it in history.merges.values()]
+        )
+        self.shipper = Shipper(Sources(workflow.sources), roots, workflow.scripts)
+        pins = Pins(history, self._parameters.value_of, self.ledger.record, self.rehome)
+        self.tree = Tree(self.layout, history, pins, self.shipper, roots, self._never_fits)
+        self.background = Background(wake)
+        self.disk = Disk(self.layout, self.ledger, self.background)
+        self.versions = Versions(self.layout)
+        self.producers = Producers(self.tree, self.disk)
+        self.files = FileState(history, self.disk, self.producers, self.versions)
+        self.judge = Judge(self.tree, self.ledger, self.files, workflow.version, setting.born)
+        self.judge.keep = self.launch.keep
+        self.notes = Notes(self.tree, self.ledger)
+        self.review = Review(self.tree, self.ledger, self.launch, self.confirm)
+        partial = self.launch.only or self.launch.until
+        self.selection = Selection(self.launch, self.tree) if partial else None
+        self._recorded: list[tuple[int, str, Node, Attempt]] = []
+        self.endings: deque[tuple[Node, Attempt]] = deque()
+        self.judging = 0  # nodes whose verdict awaits the hashing of a file
+        self._stalled_since: float | None = None
+        self.is_stuck = False  # a partial or dry run can go no further
+
+    def _begin(self, epoch: int) -> dict[str, Any]:
+        launch, workflow, history = self.launch, self.setting.workflow, self.history
+        values = self._parameters.values(history.remembered, launch.params)
+        params = {name: as_param(value) for name, value in values.items()}
+        self._unpin({name for name in launch.params if self._is_new_value(name, values[name])})
+        if launch.params:
+            self.ledger.record(Remembered(history.remembered | launch.params))
+        file = workflow.file and self.layout.relative(workflow.file)
+        began = Began(
+            epoch, time.time(), self.layout.root, file, workflow.entry, workflow.version, params
+        )
+        began.folder, began.cwd = os.path.dirname(workflow.file), self.layout.relative(os.getcwd())
+        began.cpus = self.setting.cpus
+        self.ledger.record(began)
+        return values
+
+    def _is_new_value(self, name: str, value: Any) -> bool:
+        try:
+            before = self._parameters.value_of(name, self.history.remembered[name])
+        except (KeyError, UsageError):
+            return True
+        return as_param(before) != as_param(value)
+
+    def _unpin(self, names: set[str]) -> None:
+        """A value that is set without a rewind applies everywhere."""
+        for entry in list(self.history.entries.values()) if names else ():
+            if entry.pins and not names.isdisjoint(entry.pins):
+                pins = {name: it for name, it in entry.pins.items() if name not in names}
+                self.ledger.record(
+                    replace(entry, pins=pins or None, leeway=entry.leeway if pins else "")
+                )
+
+    def start(self) -> None:
+        scope = Scope(self._values, retries=self.launch.retries)
+        self.root = self.tree.plant(self.setting.workflow.main, self._values, scope)
+
+    # For subclasses
+
+    def must_run(self, node: Node, reason: str, is_retry: bool = False) -> None:
+        raise NotImplementedError
+
+    def found_running(self, node: Node, attempt: Attempt, reason: str) -> None:
+        """An earlier engine or pass started it. With a `reason`, that attempt is of no use."""
+        raise NotImplementedError
+
+    def withdraw(self, node: Node) -> bool:
+        return True
+
+    def confirm(self, question: str) -> None:
+        """Return if the finished work that is described may be discarded."""
+
+    def rehome(self, under: str, folder: str) -> None:
+        self.ledger.record_all(merging.rehomed(self.history, under, folder))
+
+    def failed(self, node: Node, attempt: Attempt | None) -> None:
+        """`node.failure` has just been set."""
+
+    # Each turn
+
+    def advance(self) -> bool:
+        """Do all that needs no waiting. Returns early, with True, when a coroutine has work."""
+        tree, recorded, endings = self.tree, self._recorded, self.endings
+        tree.woke = False
+        self.background.finish()
+        while not tree.step():
+            if tree.added or tree.cancelled:
+                self._take_in()
+            elif tree.ready:
+                while tree.ready:
+                    self._admit(tree.ready.popleft())
+            elif recorded and not self.judging:
+                self._deliver(*heapq.heappop(recorded)[2:])
+            elif endings:
+                self._deliver(*endings.popleft())
+            elif self.selection and (freed := self.selection.take_freed()):
+                for node, reason in freed:
+                    self._decide(node, reason)
+            else:
+                self.disk.start_reading()
+                return False
+        return True
+
+    def _take_in(self) -> None:
+        tree = self.tree
+        tree.graph.changed += tree.added
+        for node in tree.added:
+            if node.files and node.files.outputs:
+                tree.ready += self.producers.declare(node)
+            if node.kind == "python" and node.recipe.code not in self.history.code:
+                self.notes.note_code(node)
+            if self.selection:
+                self.selection.consider(node)
+        tree.added.clear()
+        while tree.cancelled:
+            node = tree.cancelled.pop()
+            self.producers.awaiting.pop(node, None)
+            if node.state not in FINISHED and self.withdraw(node):
+                tree.stop(node)
+
+    def _admit(self, node: Node) -> None:
+        """All that it was told to wait for has finished."""
+        if node.state in FINISHED or node.cancelled:
+            return
+        if node.origins:
+            self.tree.finish(node, "blocked")
+            return
+        try:
+            if node.late and not any(it.value is UNKNOWN_RESULT for it in node.after):
+                self.tree.builder.complete(node)
+                self.tree.graph.changed.append(node)
+            if node.files and node.files.inputs and not self._link(node):
+                return
+        except (UsageError, TaskFailed) as error:
+            self.mistaken(node, error)
+            return
+        self.judge_node(node)
+
+    def _link(self, node: Node) -> bool:
+        linked = self.producers.link(node)
+        if self.selection:
+            self.selection.linked(node)
+        if node in self.producers.awaiting:
+            name = self.producers.awaiting[node][0]
+            self.notes.remarks.append(
+                Moved("waiting", [node.path], f"its input {name} is not there yet")
+            )
+        return linked
+
+    def mistaken(self, node: Node, error: Exception) -> None:
+        self.tree.errors.append((node, error))
+        self.refused(node, "rejected", str(error))
+
+    def judge_node(self, node: Node) -> None:
+        entry = self.history.entries.get(node.path)
+        last = entry and (entry.live or outcome(entry))
+        if node.kind == "look" and not (node.base and node.base.stamp):
+            self.must_run(node, "")  # no task precedes it, so it looks afresh
+        elif not entry or not last:
+            self._decide(node, entry.forgotten if entry else "")
+        else:
+            try:
+                reason = self.judge.reason_to_rerun(node, entry, last)
+            except Unread:
+                self.judging += 1
+                self.disk.when_read(functools.partial(self._judge_again, node))
+            else:
+                self._follow_verdict(node, self.history.entries[node.path], reason)
+
+    def _judge_again(self, node: Node) -> None:
+        self.judging -= 1
+        if not node.cancelled:
+            self.judge_node(node)
+
+    def _follow_verdict(self, node: Node, entry: Entry, reason: str) -> None:
+        if entry.live:
+            self.found_running(node, entry.live, reason)
+            return
+        last = entry.attempts[-1]
+        assert last.ended
+        if last.ended.succeeded:
+            if node.kind == "watch" and node.work.producer and not reason:
+                self.must_run(node, "")  # whether it stands depends on its producer
+            elif not reason:
+                self.replay(node, last)
+            elif self.selection and self.launch.only and not self.selection.wants(node):
+                self.notes.outdated[node] = reason
+                self.notes.remarks.append(Moved("waiting", [node.path], reason))
+                self.replay(node, last)
+            else:
+                self._decide(node, reason)
+        elif reason or self._is_reopened(entry, last):
+            self._decide(node, reason or f"last time {last.ended.message}", is_change=False)
+        elif (
+            last.stamp > self.setting.reopening.until
+            and not entry.caught
+            and (retries.may_retry(entry.attempts, entry.spec, node.scope.retries))
+        ):
+            self.must_run(node, f"in its last attempt {last.ended.message}", is_retry=True)
+        else:
+            self.replay(node, last)
+
+    def _is_reopened(self, entry: Entry, last: Attempt) -> bool:
+        assert last.ended
+        until, caught, cause = self.setting.reopening
+        if last.ended.stopped or (
+            last.ended.cause == "lost" and last.stamp <= self.setting.born and not entry.caught
+        ):
+            return True
+        return (
+            last.stamp <= until
+            and (caught or not entry.caught)
+            and cause in (None, last.ended.cause)
+        )
+
+    def _decide(self, node: Node, reason: str, is_change: bool = True) -> None:
+        if self.selection and not self.selection.wants(node):
+            self.selection.held[node] = reason
+            self.notes.remarks.append(Moved("waiting", [node.path], "the run was not asked for it"))
+        elif (
+            (node.scope.cpus > 1 or node.scope.memory)
+            and node.kind in TASKS
+            and (problem := self._never_fits(node.scope))
+        ):
+            self.mistaken(node, UsageError(f"{node.path} can never start: {problem}."))
+        else:
+            if (
+                is_change
+                and node.kind != "look"
+                and (node.path in self.review.standing or node.path not in self.history.entries)
+            ):
+                self.review.will_run(node, reason)
+            self.must_run(node, reason)
+
+    def replay(self, node: Node, attempt: Attempt) -> None:
+        self.review.standing.pop(node.path, None)
+        heapq.heappush(self._recorded, (attempt.stamp, node.path, node, attempt))
+
+    def _deliver(self, node: Node, attempt: Attempt) -> None:
+        ended = attempt.ended
+        assert ended
+        if node.state in FINISHED:
+            return
+        if node.kind != "look":
+            node.stamp = attempt.stamp
+        if ended.cause:
+            node.failure = failure(node.path, ended.message, ended.cause, ended.exit_code)
+            self.failed(node, attempt)
+            self.tree.fail(node, node.failure)
+            return
+        if ended.result:
+            node.value = (
+                ended.result
+                if attempt.stamp > self.setting.born
+                else self._recorded_result(attempt, ended.result)
+            )
+        if attempt.outputs:
+            self.files.made(node, attempt.outputs)
+        self.tree.finish(node, "done")
+
+    def _recorded_result(self, attempt: Attempt, result: Blob) -> Blob:
+        began = self.history.passes.get(attempt.ticket // EPOCH)
+        if began and began.root != self.layout.root:
+            data = blobs.read(self.layout.state, result)
+            if began.root.encode() in data or began.root.rpartition("/")[2].encode() in data:
+                return relocated(data, began.root, self.layout.root)
+        return result
+
+    def refused(self, node: Node, cause: Cause, message: str) -> None:
+        node.failure = failure(node.path, message, cause)
+        self.failed(node, None)
+        self.tree.fail(node, node.failure)
+        self.notes.remarks.append(Moved("failed", [node.path], message, cause))
+
+    def _never_fits(self, scope: Scope) -> str:
+        cpus, memory, wanted = self.setting.cpus, self.setting.memory, max(scope.memory, default=0)
+        if scope.cpus > cpus:
+            return (
+                f"it needs {scope.cpus} cpus, and this run has {cpus}. "
+                f"Lower `cpus`, or pass -j {scope.cpus}"
+            )
+        if wanted > memory:
+            return (
+                f"it needs {format_size(wanted)} of memory, and this machine has "
+                f"{format_size(memory)}. Lower `memory`"
+            )
+        return ""
+
+    # When nothing happens
+
+    def look_around(self, is_busy: bool, has_timers: bool) -> bool:
+        """Deal with inputs that have come or never will. Says whether that led to anything."""
+        tree, producers = self.tree, self.producers
+        stalled = not is_busy and all(node.flow and node.flow.awaiting for node in tree.running)
+        if not stalled:
+            self._stalled_since = None
+        elif has_timers and producers.awaiting:
+            self._stalled_since = self._stalled_since or time.monotonic()
+            stalled = time.monotonic() - self._stalled_since > STALL_GRACE
+        if stalled and self.selection and self.selection.search(list(producers.awaiting)):
+            return True
+        if producers.awaiting:
+            self.disk.look_again()
+            held = bool(self.selection and self.selection.held)
+            tree.ready += producers.look_for_awaited(stalled and not held)
+            if tree.ready or not held:
+                return bool(tree.ready)
+        if stalled and (cycle := find_cycle(list(tree.nodes.values()))):
+            names = " -> ".join(node.path for node in cycle[:12])
+            error = UsageError(
+                f"These wait for each other, in a cycle: {names}. Check their inputs and outputs."
+            )
+            self.mistaken(next(node for node in cycle if node.files), error)
+            return True
+        self.is_stuck = stalled and not has_timers and self.may_end_unfinished()
+        return False
+
+    def may_end_unfinished(self) -> bool:
+        return bool(self.selection and self.selection.held)

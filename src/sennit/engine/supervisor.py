@@ -1,0 +1,125 @@
+"""Running an engine to its end. It gets a thread of its own, so that the caller's stays free for
+Ctrl-C, requests and progress, even while a flow blocks or the caller has an event loop."""
+
+import contextlib
+import gc
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol, TypeVar
+
+from sennit.engine import execution, merging
+from sennit.engine.engine import Engine, Result
+from sennit.engine.inspection import summarise
+from sennit.engine.ownership import Ownership, own
+from sennit.flow.params import Parameters
+from sennit.flow.workflow import Workflow
+from sennit.model.launch import Launch
+from sennit.store import journal, mailbox
+from sennit.store.summary import Summary
+
+T = TypeVar("T")
+TICK = 0.1  # seconds
+PATIENCE = 8.0  # for a stopped engine whose flow is blocking; tasks are killed within it
+
+
+class Observer(execution.Observer, Protocol):
+    def progress(self, summary: Summary) -> None:
+        """Called on the caller's thread, once the run is under way."""
+
+
+def supervise(launch: Launch, workflow: Workflow, observer: Observer) -> Result:
+    if not journal.current_file(launch.layout.state):
+        merging.claim_unnamed(launch.layout)
+    if not journal.current_file(launch.layout.state):  # so that bad input leaves nothing behind
+        Parameters(workflow.main).values({}, launch.params)
+    if launch.only or launch.until:  # a mistyped path must not run everything in search of it
+        from sennit.engine.preview import preview
+
+        in_thread(lambda: preview(launch, workflow))
+    with fewer_collections(), own(launch.layout, observer.notice, launch.jobs) as owner:
+        if not owner.history.entries:
+            owner.site.worker()  # it starts while the flows do
+        engine = Engine(owner, launch, workflow, observer)
+        result = _watch(engine, owner, observer)
+        with journal.reporting(launch.layout.state):
+            owner.publish(result.state, engine.ran)
+        observer.progress(_summary(engine, owner, result))
+        if not owner.history.live and os.path.exists(launch.layout.at("shipped")):
+            import shutil
+
+            shutil.rmtree(launch.layout.at("shipped"), ignore_errors=True)
+        return result
+
+
+def _watch(engine: Engine, owner: Ownership, observer: Observer) -> Result:
+    job = _Job(engine.run)
+    published, give_up = None, float("inf")
+    while True:
+        try:
+            if job.finished.wait(TICK if published else TICK / 10):
+                return job.result()  # type: ignore[no-any-return]
+            for request in mailbox.collect(owner.layout, owner.lease.generation):
+                engine.request(request)
+            if engine.is_under_way and (summary := _summary(engine, owner)) != published:
+                published = summary
+                with contextlib.suppress(OSError):  # the heartbeat reports a full disk
+                    if owner.lease.is_held():
+                        owner.publish(summary.state, summary.ran)
+            if published:
+                observer.progress(published)
+        except KeyboardInterrupt:
+            if engine.stopping:  # tasks have had their signal, and the worker will see to them
+                give_up = 0
+            engine.request(mailbox.Request("stop", 0))
+        if engine.stopping:
+            give_up = min(give_up, time.monotonic() + PATIENCE)
+            if time.monotonic() > give_up:
+                owner.abandon()
+                raise KeyboardInterrupt
+
+
+def _summary(engine: Engine, owner: Ownership, result: Result | None = None) -> Summary:
+    summary = summarise(owner.history, result.state if result else engine.state)
+    summary.ran = engine.ran
+    return summary
+
+
+class _Job:
+    def __init__(self, work: Callable[[], object]) -> None:
+        self.finished = threading.Event()
+        self._work = work
+        self._value: object = None
+        self._error: BaseException | None = None
+        threading.Thread(target=self._run, name="sennit-engine", daemon=True).start()
+
+    def _run(self) -> None:
+        try:
+            self._value = self._work()
+        except BaseException as error:
+            self._error = error
+        self.finished.set()
+
+    def result(self) -> Any:
+        self.finished.wait()
+        if self._error:
+            raise self._error
+        return self._value
+
+
+def in_thread(work: Callable[[], T]) -> T:
+    """The caller's thread may have an event loop running, as a notebook's does."""
+    with fewer_collections():
+        return _Job(work).result()  # type: ignore[no-any-return]
+
+
+@contextlib.contextmanager
+def fewer_collections() -> Iterator[None]:
+    """Nodes live as long as the run, so looking among them for garbage is time wasted."""
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000, 20, 20)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)

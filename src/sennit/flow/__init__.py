@@ -1,0 +1,1 @@
+"""What a workflow sees (`Node`), and the fingerprints of what it adds."""

@@ -1,0 +1,322 @@
+"""From a call of `node.add` to a node: its checks, its name and its fingerprint."""
+
+import numbers
+import os
+import pickle
+import re
+import zlib
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from sennit.core.history import success
+from sennit.flow.canonical import Canonical, Roots, reference
+from sennit.flow.node import Declared, Node
+from sennit.flow.scope import Scope
+from sennit.flow.shipping import Function, Shipper
+from sennit.flow.steps import LOOKS, Step
+from sennit.model.errors import UsageError
+from sennit.model.layout import STATE_FOLDER, within
+from sennit.model.options import FILE_OPTIONS, parse_options, parse_path
+from sennit.model.records import Recipe
+from sennit.model.states import Kind
+from sennit.model.units import parse_duration
+from sennit.system import content
+
+if TYPE_CHECKING:
+    from sennit.flow.tree import Tree
+
+LONGEST_NAME = 1000
+_NAMING_OPTIONS = ("cwd", "props", "inputs", "outputs", "stdin", "stdout")
+_PROGRAM = re.compile(r"(?:\s*#.*\n)*[\s({]*(?:\w+=\S*\s+)*(?:\S*/)?([\w.+-]*)")
+_NO_OPTIONS: dict[str, Any] = {}
+
+
+class Call(NamedTuple):
+    function: Function
+    arguments: bytes
+    nodes: Sequence[Node]
+
+
+class Watch(NamedTuple):
+    file: str
+    producer: Node | None
+    settle: float
+    timeout: float | None
+
+
+class Builder:
+    def __init__(self, tree: "Tree", shipper: Shipper, roots: Roots) -> None:
+        self._tree, self._shipper, self._roots = tree, shipper, roots
+
+    def add(
+        self,
+        parent: Node,
+        what: Any,
+        arguments: tuple[Any, ...],
+        name: str | None,
+        after: Node | Iterable[Node],
+        given: dict[str, Any],
+    ) -> Node:
+        self._tree.check_open(parent)
+        options = parse_options(given) if given else _NO_OPTIONS
+        dependencies = _nodes(after) if after != () else []
+        if callable(what):
+            node = self._call(parent, what, arguments, name, options, dependencies)
+        elif arguments:
+            raise UsageError(
+                "Only functions take arguments. Put a command's in its list, as in "
+                'node.add(["program", argument]), and name options, as in name="first".'
+            )
+        else:
+            node = self._command(parent, what, name, options, dependencies)
+        if options:
+            self._apply_file_options(node, options)
+        if (node.scope.cpus > 1 or node.scope.memory) and not node.flow:
+            problem = self._tree.never_fits(node.scope)
+            if problem and not success(self._tree.history.entries.get(node.path)):
+                raise UsageError(f"{node.path} can never start: {problem}.")
+        return self._tree.adopt(node, dependencies)
+
+    def _command(
+        self, parent: Node, what: Any, name: str | None, options: dict[str, Any], after: list[Node]
+    ) -> Node:
+        late = False
+        shown: str | tuple[str, ...]
+        if isinstance(what, str) and what.strip():
+            command: Any = what
+            shown = text = self._roots.hide(what)
+        elif isinstance(what, list | tuple) and what:
+            command = shown = tuple([it if type(it) is str else _word(it) for it in what])
+            if late := Node in map(type, command):
+                after += [item for item in command if type(item) is Node]
+                shown = tuple(
+                    reference(it.path, parent.path) if type(it) is Node else it for it in command
+                )
+            text = "\n".join(shown)
+            if self._roots.hide(text) is not text:
+                shown = tuple(map(self._roots.hide, shown))
+                text = "\n".join(shown)
+        else:
+            cure = " Pass the flow itself, without calling it." if hasattr(what, "cr_code") else ""
+            raise UsageError(
+                f"Cannot add {what!r:.80}: a node is a shell command, a list of a program and its "
+                f"arguments, or a function.{cure}"
+            )
+        if "\0" in text or not content.is_recordable(text):
+            raise UsageError(f"The command {text!r:.80} has a NUL, or bytes that are not UTF-8.")
+        stem = "" if name is not None else _PROGRAM.match(text)[1][:40].strip(".") or "command"  # type: ignore[index]
+        path, scope = self._place(parent, name, stem, text, options)
+        recipe = Recipe(shown, scope.cwd, env=scope.env_digests)
+        node = Node(self._tree, parent, path, "command", scope, recipe, command)
+        node.late = late
+        return node
+
+    def _call(
+        self,
+        parent: Node,
+        what: Any,
+        arguments: tuple[Any, ...],
+        name: str | None,
+        options: dict[str, Any],
+        after: list[Node],
+    ) -> Node:
+        signature = self._shipper.signature(what)
+        # A flow's arguments only name it, and may be anything, such as a semaphore.
+        canonical = Canonical(self._roots, parent.path, not signature.is_flow)
+        forms = tuple([canonical.form(argument) for argument in arguments])
+        if signature.is_bound:
+            forms = (*forms, canonical.form(what))
+        if signature.is_flow and name is None and "cwd" in options:
+            path, scope = self._place(
+                parent, None, self._folder_name(parent, options), None, options
+            )
+        else:
+            path, scope = self._place(parent, name, signature.name, "\n".join(forms), options)
+        keywords = signature.keywords(len(arguments), scope.props)
+        if signature.is_flow:
+            after += canonical.nodes
+            work = (what, arguments, keywords, list(canonical.nodes))
+            return Node(
+                self._tree, parent, path, "flow", scope, Recipe(signature.name, scope.cwd), work
+            )
+        props = (
+            {key: canonical.form(value) for key, value in keywords.items()} if keywords else None
+        )
+        if canonical.is_plain:
+            function, nodes = self._shipper.function(what), list[Node]()
+            pickled = pickle.dumps((arguments, keywords))
+        else:
+            nodes = list(canonical.nodes)
+            function = self._shipper.function(what, list(canonical.definitions.values()))
+            pickled = self._shipper.pickle(
+                (arguments, keywords), f"An argument of {signature.name}", nodes
+            )
+            after += nodes
+        recipe = Recipe(signature.name, scope.cwd, forms, function.key, props, scope.env_digests)
+        node = Node(
+            self._tree, parent, path, "python", scope, recipe, Call(function, pickled, nodes)
+        )
+        node.late = bool(nodes) and any(it.kind in ("flow", "look") for it in nodes)
+        return node
+
+    def add_step(self, parent: Node, action: str, *paths: Any, text: Any = b"") -> Node:
+        self._tree.check_open(parent)
+        if not isinstance(text, str | bytes):
+            raise UsageError(f"`write` takes text or bytes, not {type(text).__name__}.")
+        data = text.encode() if isinstance(text, str) else text
+        source, target, *_ = *(_path(action, path) for path in paths), ""
+        step = Step(action, source, target, data)
+        forms = tuple(self._roots.hide(it) for it in (source, target) if it)
+        written = data and content.digest_of(
+            self._roots.hide(data.decode(errors="surrogateescape"))
+        )
+        kind: Kind = "look" if action in LOOKS else "step"
+        node = self._file_node(parent, kind, action, forms, step)
+        node.recipe.arguments += (written,) if written else ()
+        inputs, outputs = (self._names(it, parent.scope) for it in step.uses())
+        if any(within(parent.scope.cwd, output) or output == "/" for output in outputs):
+            raise UsageError(f"`{action}` would replace the flow's own folder. Name what is in it.")
+        node.files = Declared(inputs, outputs)
+        return self._tree.adopt(node, [])
+
+    def add_watch(self, parent: Node, path: Any, producer: Any, settle: Any, timeout: Any) -> Node:
+        self._tree.check_open(parent)
+        if producer is not None and (type(producer) is not Node or producer.flow):
+            raise UsageError("The producer of `wait_for` must be the node of a task.")
+        try:
+            times = parse_duration(settle), None if timeout is None else parse_duration(timeout)
+        except ValueError as wanted:
+            raise UsageError(f"`settle` and `timeout` must each be {wanted}.") from None
+        file = _path("wait_for", path)
+        watch = Watch(self._names([file], parent.scope)[0], producer, *times)
+        forms = (self._roots.hide(file), reference(producer.path, parent.path) if producer else "")
+        return self._tree.adopt(self._file_node(parent, "watch", "wait_for", forms, watch), [])
+
+    def _file_node(
+        self, parent: Node, kind: Kind, action: str, forms: tuple[str, ...], work: Any
+    ) -> Node:
+        path, scope = self._place(parent, None, action, "\n".join(forms), _NO_OPTIONS)
+        return Node(self._tree, parent, path, kind, scope, Recipe(action, scope.cwd, forms), work)
+
+    def complete(self, node: Node) -> None:
+        """Put in the results that a late node was waiting for.
+
+        A task's result is vouched for by its stamp. That of a flow or a look can change with no
+        task running, so it is part of the fingerprint.
+        """
+        node.late = node.noted = False
+        if node.kind == "command":
+            results = [self._tree.result(it) if type(it) is Node else it for it in node.work]
+            words = [word for it in results for word in (it if isinstance(it, list) else [it])]
+            node.work = tuple(map(_word, words))
+            node.recipe.what = tuple(map(self._roots.hide, node.work))
+        else:
+            form = Canonical(self._roots).form
+            late = [it for it in node.work.nodes if it.kind in ("flow", "look")]
+            node.recipe.arguments += (form([self._tree.result(it) for it in late]),)
+
+    def _place(
+        self, parent: Node, name: Any, stem: str, text: str | None, options: dict[str, Any]
+    ) -> tuple[str, Scope]:
+        """A node's path, and what it inherits there. `text` is what a made-up name hashes."""
+        tree, prefix = self._tree, parent.path + "/" if parent.path else ""
+        if name is not None:
+            path = prefix + _checked(name)
+            if path in tree.nodes:
+                raise UsageError(f"There is already a node {path!r}. Give each a name of its own.")
+        else:
+            if text is not None:
+                if options:
+                    named = [(key, options[key]) for key in _NAMING_OPTIONS if key in options]
+                    text += Canonical(self._roots, deep=False).form(named) if named else ""
+                stem = f"{stem}-{zlib.crc32(text.encode(errors='replace')):08x}"
+            path = tree.unused_path(parent, prefix + stem)
+        scope = tree.pins.scope_for(parent.scope, path) if tree.pins.any else parent.scope
+        return path, scope.derive(options, tree.layout, self._roots.hide) if options else scope
+
+    def _folder_name(self, parent: Node, options: dict[str, Any]) -> str:
+        cwd = self._tree.layout.relative(options["cwd"], parent.scope.cwd)
+        inside = cwd.removeprefix(parent.scope.cwd + "/") if within(cwd, parent.scope.cwd) else ""
+        return _checked(
+            inside if cwd != parent.scope.cwd and inside else os.path.basename(cwd) or "flow"
+        )
+
+    def _apply_file_options(self, node: Node, options: dict[str, Any]) -> None:
+        misplaced = FILE_OPTIONS if node.flow else {"limit"}
+        for name in sorted(misplaced & options.keys()):
+            cure = "the tasks in it" if node.flow else "the flow that holds its tasks"
+            raise UsageError(
+                f"A {'flow' if node.flow else 'task'} has no {name}. Set it on {cure}."
+            )
+        if FILE_OPTIONS.isdisjoint(options):
+            return
+        stdin, stdout, stderr = (
+            self._names([options[name]], node.scope)[0] if name in options else None
+            for name in ("stdin", "stdout", "stderr")
+        )
+        if stdin and stdin in (stdout, stderr) and not stdin.startswith("/dev/"):
+            raise UsageError(f"{stdin} would be emptied before it is read. Write to another file.")
+        inputs, outputs = (
+            self._names(options.get(name, ()), node.scope, stream)
+            for name, stream in (("inputs", stdin), ("outputs", stdout))
+        )
+        if "" in outputs:
+            raise UsageError(
+                "The run directory cannot be an output. Name the files or a folder in it."
+            )
+        node.files = Declared(inputs, outputs, (stdin, stdout, stderr))
+        if stdin or stdout:
+            node.recipe.streams = (
+                stdin and self._roots.hide(stdin),
+                stdout and self._roots.hide(stdout),
+            )
+
+    def _names(
+        self, paths: Iterable[str], scope: Scope, stream: str | None = None
+    ) -> tuple[str, ...]:
+        names = [self._tree.layout.relative(path, scope.cwd) for path in paths]
+        for name in names:
+            if within(name, STATE_FOLDER) or not content.is_recordable(name):
+                raise UsageError(
+                    f"{name!r} is Sennit's own, or its name is not UTF-8. Use another."
+                )
+        if stream and not stream.startswith("/dev/"):
+            names.append(stream)
+        return tuple(dict.fromkeys(names))
+
+
+def _word(item: Any) -> Any:
+    if isinstance(item, os.PathLike):
+        return os.fspath(item)
+    if isinstance(item, str | numbers.Number):
+        return str(item)
+    if type(item) is Node:
+        return item
+    raise UsageError(f"A command's items are texts, paths, numbers or nodes, not {item!r:.80}.")
+
+
+def _nodes(after: Any) -> list[Node]:
+    many = isinstance(after, Iterable) and not isinstance(after, str)
+    nodes = list(after) if many else [] if after is None else [after]
+    for node in nodes:
+        if type(node) is not Node:
+            raise UsageError(f"`after` takes the nodes that `add` returns, not {node!r:.80}.")
+    return nodes
+
+
+def _path(action: str, path: Any) -> str:
+    try:
+        return parse_path(path)
+    except ValueError:
+        raise UsageError(f"`{action}` takes paths, not {path!r:.80}.") from None
+
+
+def _checked(name: Any) -> str:
+    if isinstance(name, str) and 0 < len(name) <= LONGEST_NAME and name.isprintable():
+        parts = name.split("/") if "/" in name or name[0] == "." else ()
+        if not any(part in ("", ".", "..") for part in parts):
+            return name
+    raise UsageError(
+        f"{name!r:.80} cannot be a name. A name is printable text of 1 to {LONGEST_NAME} "
+        'characters, with no empty, "." or ".." part between slashes.'
+    )

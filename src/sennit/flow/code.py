@@ -1,0 +1,185 @@
+"""The fingerprint of a function: its own code, and all of the user's code and data that it uses."""
+
+import dis
+import functools
+import os
+import sys
+import types
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from sennit.flow import sources
+from sennit.flow.canonical import Canonical, Roots
+from sennit.model.errors import UsageError
+from sennit.system.content import digest_of
+
+# What Python puts in a class by itself, which differs between its versions.
+_AUTOMATIC = frozenset(
+    "__dict__ __weakref__ __doc__ __module__ __qualname__ __firstlineno__ __static_attributes__ "
+    "__dataclass_fields__ __dataclass_params__ __slotnames__ __match_args__ __annotations__ "
+    "__annotate_func__ __annotations_cache__ __orig_bases__ __parameters__ _abc_impl "
+    "_value2member_map_ _unhashable_values_ _hashable_values_ _unhashable_values_map_".split()
+)
+
+
+class Usage(NamedTuple):
+    """What a function's instructions refer to."""
+
+    names: list[list[str]]  # each global, with the attributes taken from it in turn
+    imports: list[tuple[int, tuple[str, ...], str]]  # level, members, module
+
+
+@functools.lru_cache(4096)
+def usage(code: types.CodeType) -> Usage:
+    found = Usage([], [])
+    for part in sources.nested_code(code):
+        steps = [step for step in dis.get_instructions(part) if step.opname != "EXTENDED_ARG"]
+        chain: list[str] | None = None
+        for number, step in enumerate(steps):
+            if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
+                found.names.append(chain := [step.argval])
+            elif chain and step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+                chain.append(step.argval)
+            else:
+                chain = None
+            if step.opname == "IMPORT_NAME":
+                level, members = steps[number - 2].argval, steps[number - 1].argval
+                found.imports.append((level, members or (), step.argval))
+    return found
+
+
+class CodeWalk:
+    """Collects a digest for each part, so that a change can be named."""
+
+    def __init__(self, files: sources.Sources, roots: Roots, by_value: Iterable[str]) -> None:
+        self._sources, self._by_value = files, set(by_value)
+        self._canonical = Canonical(roots)
+        self._digests: dict[str, set[str]] = {}
+        self._visited: dict[int, Any] = {}
+        self._modules: set[str] = set()
+        self.definitions: list[Any] = []  # the user's own functions and classes
+        self.constants: list[
+            tuple[Any, Any, Any]
+        ] = []  # (globals, name, value) or (cell, None, value)
+
+    def walk(self, definitions: Iterable[Any]) -> dict[str, str]:
+        found = self._canonical.definitions
+        found.update({id(it): it for it in definitions})
+        while found:
+            key, definition = found.popitem()
+            if key not in self._visited:
+                self._visited[key] = definition
+                self._visit(definition)
+        for node in self._canonical.nodes:
+            raise UsageError(
+                f"A task's function uses the node {node.path!r} through a variable. "
+                "Pass the node as an argument, and the task will get its result."
+            )
+        return {
+            name: digest_of(" ".join(sorted(digests)))[:16]
+            for name, digests in sorted(self._digests.items())
+        }
+
+    def _visit(self, definition: Any) -> None:
+        if not sources.is_users(definition):
+            if isinstance(definition, types.FunctionType):  # a library's wrapper of the user's
+                held = [value for _, _, value in _cells(definition) if callable(value)]
+                self._canonical.form([getattr(definition, "__wrapped__", None), *held])
+        elif isinstance(definition, types.ModuleType):
+            self._add_modules(filter(None, [vars(definition).get("__file__")]))
+        elif isinstance(definition, type):
+            self._add_class(definition)
+        else:
+            self._add_function(definition)
+
+    def _add(self, name: str, digest: str) -> None:
+        self._digests.setdefault(name, set()).add(digest)
+
+    def _add_function(self, function: types.FunctionType) -> None:
+        code, name = function.__code__, f"function {function.__qualname__}"
+        self.definitions.append(function)
+        source = self._sources.of(code.co_filename)
+        digest = source.digest_of_function(code)
+        if digest is None:
+            digest = sources.digest_of_bytecode(code)
+            if function.__module__ not in self._by_value and os.path.isfile(source.file):
+                self._add_modules([source.file])  # edited since it was imported; tasks get the edit
+        self._add(name, digest)
+        given = [function.__defaults__, function.__kwdefaults__, vars(function)]
+        self._add(name, self._canonical.form(given))
+        for cell, variable, value in _cells(function):
+            self._add_value(f"variable {variable}", cell, None, value)
+        for chain in usage(code).names:
+            self._add_global(function.__globals__, chain)
+        for level, members, module in usage(code).imports:
+            search = sources.relative_search(code.co_filename, level) or sys.path
+            self._add_modules(sources.module_files(module, members, search))
+
+    def _add_global(self, namespace: dict[str, Any], chain: list[str]) -> None:
+        """Of `physics.force`, only `force` counts. A module that is used whole counts whole."""
+        name, *attributes = chain
+        if name not in namespace or name == "__name__":
+            return
+        value = namespace[name]
+        if isinstance(value, types.ModuleType) and attributes and attributes[0] in vars(value):
+            if sources.is_users(value):
+                self._add_global(vars(value), attributes)
+            else:
+                self._add(f"import {name}", value.__name__)
+        else:
+            self._add_value(f"constant {name}", namespace, name, value)
+
+    def _add_value(self, part: str, holder: Any, name: str | None, value: Any) -> None:
+        self.constants.append((holder, name, value))
+        self._add(part, self._canonical.form(value))
+
+    def _add_class(self, cls: type) -> None:
+        self.definitions.append(cls)
+        members: dict[str, Any] = {}
+        for name, member in vars(cls).items():
+            if isinstance(member, property):
+                members[name] = (member.fget, member.fset, member.fdel)
+            elif isinstance(member, functools.cached_property | functools.partialmethod):
+                members[name] = (member.func, getattr(member, "args", None))
+            elif isinstance(member, staticmethod | classmethod):
+                members[name] = member.__func__
+            elif name not in _AUTOMATIC and not _is_generated(member):
+                members[name] = member
+        fields = [
+            (name, *(it for it in (field.default, field.default_factory) if not _is_missing(it)))
+            for name, field in getattr(cls, "__dataclass_fields__", {}).items()
+        ]
+        values = [(it.name, it.value) for it in getattr(cls, "__members__", {}).values()]
+        whole = [cls.__bases__, members, fields, values, getattr(cls, "_fields", None)]
+        self._add(f"class {cls.__qualname__}", self._canonical.form(whole))
+
+    def _add_modules(self, files: Iterable[str]) -> None:
+        pending = list(files)
+        while pending:
+            if (file := pending.pop()) not in self._modules:
+                self._modules.add(file)
+                source = self._sources.of(file)
+                self._add(f"module {os.path.basename(file)}", source.digest())
+                pending += source.imported_files(sys.path)
+
+
+def _cells(function: types.FunctionType) -> Iterator[tuple[types.CellType, str, Any]]:
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        try:
+            yield cell, name, cell.cell_contents
+        except ValueError:  # not yet assigned
+            continue
+
+
+def _is_generated(member: Any) -> bool:
+    """A method that `dataclass`, `namedtuple` or `Enum` wrote."""
+    if not isinstance(member, types.FunctionType):
+        return False
+    inner = getattr(member, "__wrapped__", member)
+    return not sources.is_users(inner) or (
+        member.__name__.startswith("__") and inner.__code__.co_filename == "<string>"
+    )
+
+
+def _is_missing(default: Any) -> bool:
+    return type(default).__name__ == "_MISSING_TYPE"

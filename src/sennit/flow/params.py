@@ -1,0 +1,142 @@
+"""A run's parameters: the keyword parameters of its top flow, typed and checked."""
+
+import contextlib
+import inspect
+import pickle
+import typing
+from collections.abc import Callable, Mapping
+from pathlib import PurePath
+from typing import Any
+
+import msgspec
+
+from sennit.model.errors import UsageError, suggest
+from sennit.model.records import Param
+
+_EMPTY = inspect.Parameter.empty
+_WORDS = {"yes": True, "on": True, "no": False, "off": False, "none": None}
+
+
+def as_param(value: Any) -> Param:
+    text = repr(value)
+    try:
+        pickled = pickle.dumps(value)
+    except Exception:
+        pickled = None
+    return Param(text if len(text) <= 200 else text[:200] + "...", pickled)
+
+
+class Parameters:
+    def __init__(self, main: Callable[..., Any]) -> None:
+        parameters = list(inspect.signature(main).parameters.values())
+        rest = parameters[1:]
+        if not parameters or parameters[0].kind is inspect.Parameter.KEYWORD_ONLY:
+            raise UsageError(
+                f"A flow gets its node first: write `async def {main.__name__}(node, ...)`."
+            )
+        self._takes_any = any(it.kind is it.VAR_KEYWORD for it in rest)
+        self._declared = {
+            it.name: it for it in rest if it.kind in (it.KEYWORD_ONLY, it.POSITIONAL_OR_KEYWORD)
+        }
+        self._namespace = getattr(inspect.unwrap(main), "__globals__", {})
+
+    def check(self, given: Mapping[str, Param]) -> dict[str, Any]:
+        for name in given:
+            if name not in self._declared and not self._takes_any:
+                known = f" It has {', '.join(self._declared) or 'none'}."
+                cure = suggest(name, self._declared) or known
+                raise UsageError(f"The workflow has no parameter {name!r}.{cure}")
+        return {name: self.value_of(name, param) for name, param in given.items()}
+
+    def values(self, remembered: Mapping[str, Param], given: Mapping[str, Param]) -> dict[str, Any]:
+        values = {name: it.default for name, it in self._declared.items()}
+        for name, param in remembered.items():
+            if name not in given and (name in values or self._takes_any):
+                values[name] = self.value_of(name, param)
+        values |= self.check(given)
+        for name, value in values.items():
+            if value is _EMPTY:
+                raise UsageError(
+                    f"The workflow needs the parameter {name!r}. Add --set {name}=VALUE."
+                )
+        return values
+
+    def value_of(self, name: str, param: Param) -> Any:
+        kind = self._type(name)
+        try:
+            if param.pickled is None:
+                return _from_text(param.text, kind)
+            return _from_value(pickle.loads(param.pickled), kind)
+        except Exception as error:
+            wanted = kind.__name__ if type(kind) is type else str(kind).replace("typing.", "")
+            detail = "" if kind in (int, float, bool, str) else f" ({error})"
+            shown = repr(param.text) if param.pickled is None else param.text
+            raise UsageError(
+                f"The parameter {name} must be of type {wanted}, not {shown:.80}{detail}. "
+                f"Give it another value, as with --set {name}=VALUE."
+            ) from None
+
+    def _type(self, name: str) -> Any:
+        declared = self._declared.get(name)
+        if declared is None:
+            return Any
+        kind = declared.annotation
+        if isinstance(kind, str):
+            try:
+                kind = eval(kind, self._namespace)
+            except NameError:  # imported only for a type checker
+                kind = _EMPTY
+        if kind is not _EMPTY:
+            return kind | None if declared.default is None else kind
+        return (
+            Any
+            if declared.default is _EMPTY or declared.default is None
+            else type(declared.default)
+        )
+
+
+def _other_types(kind: type, value: Any) -> Any:
+    if isinstance(value, kind):
+        return value
+    if issubclass(kind, PurePath):
+        return kind(value)
+    raise TypeError(f"expected {kind.__name__}")
+
+
+def _convert(value: Any, kind: Any, strict: bool) -> Any:
+    return msgspec.convert(value, kind, strict=strict, dec_hook=_other_types)
+
+
+def _from_value(value: Any, kind: Any) -> Any:
+    if type(value) is kind or (isinstance(value, PurePath) and kind is Any):
+        return value
+    if isinstance(value, PurePath) or (hasattr(value, "item") and not getattr(value, "ndim", 1)):
+        value = str(value) if isinstance(value, PurePath) else value.item()
+    try:
+        return _convert(value, kind, strict=True)
+    except TypeError:  # a type that cannot be checked
+        return value
+
+
+def _from_text(text: str, kind: Any) -> Any:
+    """As JSON, as it stands, or as items parted by commas: the first that suits the type."""
+    if kind is str:
+        return text
+    readings: list[Any] = [text, [item.strip() for item in text.split(",") if item.strip()]]
+    with contextlib.suppress(msgspec.DecodeError):
+        readings.insert(0, msgspec.json.decode(text))
+    if text.lower() in _WORDS and kind is not Any:
+        readings.insert(0, _WORDS[text.lower()])
+    if text.lstrip().startswith(("[", "{")) and typing.get_origin(kind):
+        readings.pop()  # broken JSON is not a list of odd words
+    errors = []
+    for strict in (True, False):
+        for reading in readings:
+            try:
+                return _convert(reading, kind, strict)
+            except msgspec.ValidationError as error:
+                errors.append(error)
+    for number in (int, float):  # forms that JSON lacks, such as .5, 007 and 1_000
+        with contextlib.suppress(ValueError):
+            return _convert(number(text), kind, strict=True)
+    raise errors[-1 if typing.get_origin(kind) in (list, tuple, set) else len(readings)]

@@ -1,0 +1,51 @@
+"""What a node inherits from its flow."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from sennit.core.feeder import Limit
+from sennit.model.layout import Layout
+from sennit.system.content import digest_of
+
+_REPLACED = ("wait", "cpus", "memory", "time", "retries", "priority")
+
+
+class Scope(msgspec.Struct):
+    """Shared by all the nodes that change none of it."""
+
+    props: dict[str, Any]
+    overridden: frozenset[str] = frozenset()  # properties that are no longer the run's parameters
+    cwd: str = ""
+    env: dict[str, str] | None = None
+    env_digests: dict[str, str] | None = None
+    wait: float | None = None
+    cpus: int = 1
+    memory: tuple[int, ...] = ()
+    time: tuple[float, ...] = ()
+    retries: int = 0
+    priority: int = 0
+    limits: tuple[Limit, ...] = ()
+
+    def derive(
+        self, options: dict[str, Any], layout: Layout, hide: Callable[[str], str]
+    ) -> "Scope":
+        changes = {name: options[name] for name in _REPLACED if name in options}
+        if "cwd" in options:
+            changes["cwd"] = layout.relative(options["cwd"], self.cwd)
+        if "props" in options:
+            changes["props"] = self.props | options["props"]
+            changes["overridden"] = self.overridden.union(options["props"])
+        if options.get("env"):
+            digests = {name: digest_of(hide(text))[:16] for name, text in options["env"].items()}
+            changes["env"] = (self.env or {}) | options["env"]
+            changes["env_digests"] = (self.env_digests or {}) | digests
+        if "limit" in options:
+            changes["limits"] = (*self.limits, Limit(options["limit"]))
+        return msgspec.structs.replace(self, **changes) if changes else self
+
+    def with_parameters(self, values: dict[str, Any]) -> "Scope":
+        """As if the run had been given these."""
+        values = {name: value for name, value in values.items() if name not in self.overridden}
+        return msgspec.structs.replace(self, props=self.props | values)

@@ -1,0 +1,215 @@
+"""Python tasks made ready to travel. A function is fingerprinted and pickled once."""
+
+import functools
+import inspect
+import io
+import os
+import pickle
+import sys
+import types
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from sennit.core.graph import Vertex
+from sennit.flow.canonical import Canonical, Roots
+from sennit.flow.code import CodeWalk
+from sennit.flow.sources import Sources
+from sennit.model.errors import UsageError
+from sennit.model.frames import Ref
+from sennit.system.content import digest_of
+from sennit.worker import functions
+
+_UNCHANGING = (types.FunctionType, type, type(functools.cache(len)))
+_SMALL = 64  # a list, dict or set up to this long is checked for changes at every `add`
+
+
+class Signature:
+    """How a function or flow is called."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        inner = function.func if isinstance(function, functools.partial) else function
+        self.name: str = getattr(inner, "__name__", type(inner).__name__).strip("<>")
+        self.is_flow = inspect.iscoroutinefunction(function)
+        # A partial, a method or a callable object brings data of its own, like an argument.
+        self.is_bound = not self.is_flow and not isinstance(function, types.FunctionType)
+        self.properties: dict[str, bool] = {}  # whether each is required
+        self._counts = range(sys.maxsize)
+        try:
+            parameters = list(inspect.signature(function).parameters.values())
+        except ValueError:  # a builtin
+            return
+        bound = function.keywords if isinstance(function, functools.partial) else {}
+        self.properties = {
+            it.name: it.default is it.empty
+            for it in parameters
+            if it.kind is it.KEYWORD_ONLY and it.name not in bound
+        }
+        self._positional = [it for it in parameters if it.kind <= it.POSITIONAL_OR_KEYWORD]
+        least = sum(it.default is it.empty for it in self._positional) - self.is_flow
+        any_number = any(it.kind is it.VAR_POSITIONAL for it in parameters)
+        most = sys.maxsize if any_number else len(self._positional) + 1 - self.is_flow
+        self._counts = range(least, most)
+
+    def keywords(self, count: int, props: Mapping[str, Any]) -> dict[str, Any]:
+        """Check a call with so many arguments, and return the properties that it receives."""
+        if count not in self._counts:
+            wanted = ", ".join(it.name for it in self._positional) or "no arguments"
+            node = " (a flow gets its node first)" if self.is_flow else ""
+            raise UsageError(
+                f"{self.name} takes {wanted}{node}, but `add` gave it {count}. Only parameters "
+                "after a * are filled from properties."
+            )
+        keywords = {}
+        for name, required in self.properties.items():
+            if name in props:
+                keywords[name] = props[name]
+            elif required:
+                raise UsageError(
+                    f"{self.name} needs the property {name!r}, which nothing sets. Make it a "
+                    f"parameter of the workflow, or pass props={{{name!r}: ...}}."
+                )
+        return keywords
+
+
+class Function:
+    """A function as it was when a flow added it."""
+
+    __slots__ = ("_constants", "_contents", "key", "parts", "pickled", "stored")
+
+    def __init__(self, parts: dict[str, str], walk: CodeWalk, pickled: bytes) -> None:
+        self.parts = parts
+        self.key = digest_of(repr(parts))[:16]
+        self.pickled = pickled
+        self.stored: Ref | None = None
+        self._constants = walk.constants
+        self._contents = [
+            (value, _snapshot(value))
+            for holder, name, value in walk.constants
+            if _may_change(value, in_closure=name is None)
+        ]
+
+    def is_current(self) -> bool:
+        """A flow may have changed a variable that the function uses."""
+        for holder, name, value in self._constants:
+            if (holder.cell_contents if name is None else holder.get(name)) is not value:
+                return False
+        return not self._contents or all(_snapshot(it) == was for it, was in self._contents)
+
+
+def _may_change(value: Any, in_closure: bool) -> bool:
+    if isinstance(value, str | bytes | int | float | types.ModuleType) or callable(value):
+        return False
+    size = value.size if hasattr(value, "dtype") else len(value) if hasattr(value, "__len__") else 0
+    return in_closure or size <= _SMALL
+
+
+def _snapshot(value: Any) -> bytes | None:
+    try:
+        return pickle.dumps(value)
+    except Exception:
+        return None
+
+
+class Shipper:
+    def __init__(self, sources: Sources, roots: Roots, scripts: Sequence[types.ModuleType]) -> None:
+        self._sources, self._roots = sources, roots
+        self._scripts = {module.__name__: module for module in scripts}
+        self._signatures: dict[Any, Signature] = {}
+        self._functions: dict[Any, Function] = {}
+        self._library: tuple[int, Ref] | None = None
+
+    def signature(self, function: Callable[..., Any]) -> Signature:
+        key = function.__code__ if _is_bare(function) else None
+        if key is None or key not in self._signatures:
+            self._signatures[key] = Signature(function)
+        return self._signatures[key]
+
+    def function(self, function: Callable[..., Any], used: Sequence[Any] = ()) -> Function:
+        """`used` is the functions and classes among the arguments, whose code counts too."""
+        key = (function, *used) if isinstance(function, _UNCHANGING) else None
+        known = self._functions.get(key) if key else None
+        if known is None or not known.is_current():
+            canonical = Canonical(self._roots)
+            form = canonical.form(function)
+            walk = CodeWalk(self._sources, self._roots, self._scripts)
+            parts = walk.walk([*canonical.definitions.values(), *used]) or {"function": form}
+            helpers = [it for it in walk.definitions if self._is_global(it)]
+            pickled = self.pickle(
+                (function, helpers), f"The function {form}, or something it uses,"
+            )
+            known = self._functions[key] = Function(parts, walk, pickled)
+        return known
+
+    def _is_global(self, definition: Any) -> bool:
+        module = self._scripts.get(definition.__module__)
+        return bool(module) and vars(module).get(definition.__qualname__) is definition
+
+    def pickle(self, value: Any, what: str, nodes: Sequence[Vertex] = ()) -> bytes:
+        import cloudpickle
+
+        scripts, indices = self._scripts, {node: index for index, node in enumerate(nodes)}
+
+        def reduce(item: Any) -> Any:
+            if isinstance(item, Vertex):
+                return functions.result_of, (indices[item],)
+            if not hasattr(type(item), "cache_info"):
+                return None
+            own = item.__module__ in scripts
+            return own and (functions.cached, (item.__wrapped__, item.cache_parameters()))
+
+        buffer = io.BytesIO()
+        pickler = _pickler_class()(buffer)
+        pickler.reduce = reduce
+        for module in scripts.values():
+            if sys.modules.get(module.__name__) is module:
+                cloudpickle.register_pickle_by_value(module)
+        try:
+            pickler.dump(value)
+        except Exception as error:
+            raise UsageError(
+                f"{what} cannot be sent to another process ({error}). "
+                "Make such an object inside the task, from plain data."
+            ) from None
+        finally:
+            for name in cloudpickle.list_registry_pickle_by_value() & scripts.keys():
+                cloudpickle.unregister_pickle_by_value(scripts[name])
+        return buffer.getvalue()
+
+    def store(self, function: Function, put: Callable[[bytes], Ref]) -> Ref:
+        texts = self._sources.frozen.texts
+        if not self._library or self._library[0] != len(texts):
+            self._library = len(texts), put(pickle.dumps(self._make_library()))
+        function.stored = put(pickle.dumps((self._library[1], function.pickled)))
+        return function.stored
+
+    def _make_library(self) -> functions.Library:
+        classes = {}
+        for module in self._scripts.values():
+            for name, value in list(vars(module).items()):
+                if isinstance(value, type) and self._is_global(value):
+                    try:
+                        classes[module.__name__, name] = self.pickle(value, name)
+                    except UsageError:
+                        continue  # it only matters if a task uses it, which is reported then
+        scripts = {
+            name: None if name == "__main__" else module.__file__
+            for name, module in self._scripts.items()
+        }
+        search = [os.path.abspath(folder) for folder in sys.path]
+        texts = self._sources.frozen.texts
+        return functions.Library(functions.PYTHON, os.getcwd(), search, texts, scripts, classes)
+
+
+def _is_bare(function: Any) -> bool:
+    return type(function) is types.FunctionType and not function.__dict__
+
+
+@functools.cache
+def _pickler_class() -> Any:
+    import cloudpickle
+
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, item: Any) -> Any:
+            return self.reduce(item) or super().reducer_override(item)
+
+    return Pickler

@@ -1,0 +1,66 @@
+"""One reader for each kind of file that users write. Every workflow is read into a flow."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from sennit.flow.workflow import Workflow
+from sennit.formats import python
+from sennit.model.errors import UsageError, suggest
+from sennit.system import files
+from sennit.system.content import digest_of
+from sennit.system.frozen import FrozenSources
+
+Source = str | os.PathLike[str] | Callable[..., Any]
+
+
+def split(source: str | os.PathLike[str]) -> tuple[str, str]:
+    """The absolute file and the flow's name, from FILE or FILE:flow."""
+    text = os.fspath(source)
+    file, colon, entry = text.rpartition(":")
+    if not colon or os.path.exists(text) or not entry.isidentifier():
+        file, entry = text, "main"
+    return os.path.abspath(file), entry
+
+
+def default_name(source: Source) -> str:
+    file = python.file_of(source) if callable(source) else split(source)[0]
+    return os.path.splitext(os.path.basename(file))[0] or getattr(source, "__name__", "main")
+
+
+@contextlib.contextmanager
+def load(source: Source) -> Iterator[Workflow]:
+    """While it is open, the user's modules are imported as they were when first read."""
+    with python.importing() as sources:
+        if callable(source):
+            yield python.from_function(source, sources)
+        else:
+            yield _from_file(*split(source), sources)
+
+
+def _from_file(file: str, entry: str, sources: FrozenSources) -> Workflow:
+    shown = os.path.relpath(file)
+    if not os.path.isfile(file):
+        folder, name = os.path.split(file)
+        cure = (
+            suggest(name, files.listing(folder)) or " Give the path of a .py, .txt or .json file."
+        )
+        raise UsageError(f"There is no workflow file {shown}.{cure}")
+    suffix = os.path.splitext(file)[1].lower()
+    if suffix == ".py":
+        return python.from_file(file, entry, sources)
+    from sennit.formats import commands, graph, text
+
+    readers = {".txt": commands.read, ".json": graph.read}
+    if suffix not in readers:
+        raise UsageError(
+            f"{shown} is not a kind of workflow that Sennit reads. It reads Python (.py), "
+            "shell commands one to a line (.txt) and Sennit JSON (.json)."
+        )
+    content = text.read(file)
+    main = readers[suffix](shown, content)
+    return Workflow(
+        main, file, "main", digest_of(content)[:12], sources, (sys.modules["__main__"],)
+    )
