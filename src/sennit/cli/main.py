@@ -49,6 +49,7 @@ for module in (running, reading, changing):
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # the imports to come make no garbage
     try:
         status = cli.main(prog_name="sennit", standalone_mode=False)
     except click.ClickException as error:

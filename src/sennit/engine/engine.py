@@ -57,6 +57,7 @@ class Engine:
         self._ran_before = 0
         self._listening: tuple[socket.socket, int] | None = None
         self._next_poll = 0.0
+        self._settled = True
 
     @property
     def state(self) -> RunState:
@@ -117,10 +118,14 @@ class Engine:
             loop.stop()
             return 0
         now = time.monotonic()
-        is_due = now >= self._next_poll
-        if (self._rang or is_due) and (self.is_under_way or self._site.has_adopted):
+        is_due = now >= self._next_poll and self._settled
+        # Workers get more for one lot of endings before the next lot is looked at.
+        if is_due or (self._rang and self._settled):
             self._collect(this)
+        this.background.finish()
+        self._settled = False
         while not this.advance():
+            self._settled = True
             if this.settle(self._paused):
                 continue
             if not self.is_under_way and self._owner.ledger.is_committed:
@@ -147,7 +152,7 @@ class Engine:
         if is_due:
             quick = self._site.has_adopted or this.watches.nodes
             self._next_poll = now + (QUICK_POLL if quick else POLL)
-        return max(self._next_poll - now, 0.001)
+        return 0 if self._rang else max(self._next_poll - now, 0.001)
 
     def _collect(self, this: Execution) -> None:
         self._rang = False

@@ -104,6 +104,7 @@ class Preview(Replay):
         return True
 
     def on_idle(self, has_timers: bool) -> float:
+        self.background.finish()
         while not self.advance():
             self.tree.graph.changed.clear()
             for node, error in self.tree.errors:

@@ -132,7 +132,7 @@ class Replay:
 
     def start(self) -> None:
         scope = Scope(self._values, retries=self.launch.retries)
-        self.root = self.tree.plant(self.setting.workflow.main, self._values, scope)
+        self.root = self.tree.plant(self.setting.workflow.main, self._values, scope, self.advance)
 
     # For subclasses
 
@@ -161,7 +161,6 @@ class Replay:
         """Do all that needs no waiting. Returns early, with True, when a coroutine has work."""
         tree, recorded, endings = self.tree, self._recorded, self.endings
         tree.woke = False
-        self.background.finish()
         while not tree.step():
             if tree.added or tree.cancelled:
                 self._take_in()

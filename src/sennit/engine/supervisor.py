@@ -118,7 +118,7 @@ def in_thread(work: Callable[[], T]) -> T:
 def fewer_collections() -> Iterator[None]:
     """Nodes live as long as the run, so looking among them for garbage is time wasted."""
     usual = gc.get_threshold()
-    gc.set_threshold(100_000, 20, 20)
+    gc.set_threshold(1_000_000, 20, 20)
     try:
         yield
     finally:

@@ -123,7 +123,7 @@ class Builder:
         signature = self._shipper.signature(what)
         # A flow's arguments only name it, and may be anything, such as a semaphore.
         canonical = Canonical(self._roots, parent.path, not signature.is_flow)
-        forms = tuple([canonical.form(argument) for argument in arguments])
+        forms = tuple(map(canonical.form, arguments))
         if signature.is_bound:
             forms = (*forms, canonical.form(what))
         if signature.is_flow and name is None and "cwd" in options:

@@ -56,10 +56,18 @@ class Tree:
         self.running: dict[Node, None] = {}  # flows whose coroutines have not all ended
         self.woke = False  # a coroutine has something to do
         self.closed = False
+        self._strands = 0
         self._starting: deque[Node] = deque()
         self._closing: deque[Node] = deque()
 
-    def plant(self, main: Callable[..., Any], keywords: dict[str, Any], scope: Scope) -> Node:
+    def plant(
+        self,
+        main: Callable[..., Any],
+        keywords: dict[str, Any],
+        scope: Scope,
+        advance: Callable[[], bool],
+    ) -> Node:
+        self._advance = advance
         self._loop = asyncio.get_running_loop()
         self._loop.set_task_factory(self._make_strand)
         recipe = Recipe(getattr(main, "__name__", "main"))
@@ -160,6 +168,8 @@ class Tree:
         future = self._loop.create_future()
         node.waiters = node.waiters or []
         node.waiters.append(future)
+        if self._strands == 1 and not self.closed:
+            self._advance()  # nothing else could run, so the loop need not turn to find that out
         flow.awaiting += 1
         try:
             yield from future
@@ -181,7 +191,10 @@ class Tree:
         if node.flow or not node.value:
             return node.value if node.flow else None
         try:
-            return pickle.loads(blobs.read(self.layout.state, node.value))
+            blob = node.value
+            return pickle.loads(
+                blob if type(blob) is bytes else blobs.read(self.layout.state, blob)
+            )
         except Exception as error:
             raise TaskFailed(
                 node.path,
@@ -207,6 +220,7 @@ class Tree:
         strand.begin(node, base)
         strand.on_done(self._strand_ended)
         node.flow.strands.add(strand)
+        self._strands += 1
         return strand
 
     # Flows
@@ -260,6 +274,7 @@ class Tree:
         assert flow
         strand.hand_on()
         flow.strands.discard(strand)
+        self._strands -= 1
         if not strand.watched and not strand.cancelled() and asyncio.Task.exception(strand):
             flow.dropped.append(strand)
         if not flow.strands:

@@ -22,12 +22,16 @@ _loading = threading.local()
 
 @contextlib.contextmanager
 def importing() -> Iterator[FrozenSources]:
-    """Afterwards the interpreter is as it was, so that the next start sees the next edit."""
+    """What an earlier start imported is forgotten, so that this one sees any edit."""
     if getattr(_loading, "file", None):
         raise UsageError(
             "Loading the workflow would start a run. Put that call under "
             '`if __name__ == "__main__":`.'
         )
+    for name, module in list(sys.modules.items()):
+        loader = vars(module).get("__loader__") if type(module) is ModuleType else None
+        if isinstance(loader, FrozenLoader) and loader.sources not in sys.meta_path:
+            del sys.modules[name]
     sources, search_path = FrozenSources(), list(sys.path)
     sources.install()
     try:
@@ -35,10 +39,6 @@ def importing() -> Iterator[FrozenSources]:
     finally:
         sys.meta_path.remove(sources)
         sys.path[:] = search_path
-        for name, module in list(sys.modules.items()):
-            loader = vars(module).get("__loader__") if type(module) is ModuleType else None
-            if isinstance(loader, FrozenLoader) and loader.sources is sources:
-                del sys.modules[name]
 
 
 def file_of(function: Callable[..., Any]) -> str:

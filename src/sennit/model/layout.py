@@ -14,7 +14,7 @@ class Layout(NamedTuple):
 
     @property
     def state(self) -> str:
-        return os.path.join(self.root, STATE_FOLDER, self.name)
+        return f"{self.root}/{STATE_FOLDER}/{self.name}"
 
     def at(self, *parts: str) -> str:
         return os.path.join(self.state, *parts)

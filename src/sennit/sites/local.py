@@ -85,6 +85,7 @@ class LocalSite:
     def _hire(self) -> _Worker:
         name = os.urandom(5).hex()
         ours, theirs = socket.socketpair()
+        ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 20)
         log = files.open_to_append(self._layout.worker_file(name, "log"))
         with theirs:
             pid = os.posix_spawn(

@@ -137,6 +137,7 @@ class Journal:
         self._unsynced = False
         with contextlib.suppress(sqlite3.DatabaseError):  # `read` reports damage
             self._connection.execute("PRAGMA synchronous = NORMAL")
+            self._connection.execute("PRAGMA wal_autocheckpoint = 10000")
 
     def read(self, consume: Callable[[Iterable[Record]], None]) -> Contents:
         contents = Contents(self.file)

@@ -6,6 +6,7 @@ its inbox file, and exits.
 """
 
 import contextlib
+import gc
 import os
 import resource
 import select
@@ -59,11 +60,15 @@ class Worker:
         self._reports: list[Report] = []
         self._poll = select.poll()
         self._attached = True
+        self._lead = 0  # the backlog when the engine last sent or heard something
         self._news = self._endings = False  # that the engine has not been told of
         self._next_tick = self._next_slow_tick = self._next_heartbeat = 0.0
 
     def run(self) -> None:
         signals = self._listen()
+        if not self._poll.poll(0):  # there is time to spare, which runners need not spend again
+            import cloudpickle  # noqa: F401
+        gc.freeze()
         while self._attached or self._jobs or self._hashing:
             for fd, _ in self._poll.poll(self._patience()):
                 if fd == signals:
@@ -77,7 +82,8 @@ class Worker:
             while order := self._backlog.book_next():
                 self._start(order)
             self._write_reports()
-            if self._endings and self._backlog.count <= self._backlog.cpus:
+            # Early enough for the engine to send more, and no more often than that takes.
+            if self._endings and self._backlog.count <= self._backlog.cpus + self._lead // 2:
                 self._ring()
         for runner in self._idle:
             signal_group(runner.pid, signal.SIGKILL)
@@ -116,6 +122,7 @@ class Worker:
                 self._backlog.push(order)
             else:
                 self._obey(order)
+        self._lead = self._backlog.count
 
     def _obey(self, order: Order) -> None:
         if isinstance(order, Capacity):
@@ -379,5 +386,6 @@ class Worker:
 
     def _ring(self) -> None:
         self._news = self._endings = False
+        self._lead = self._backlog.count
         with contextlib.suppress(OSError):
             os.write(ENGINE, b"!")
