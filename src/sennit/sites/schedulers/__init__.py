@@ -1,0 +1,33 @@
+"""One plug-in for each scheduler. Others are found through the `sennit.schedulers` entry point."""
+
+import importlib
+
+from sennit.sites.schedulers.base import Scheduler
+
+BUILT_IN = {
+    "slurm": "Slurm",
+    "sge": "GridEngine",
+    "htcondor": "HTCondor",
+    "pbs": "Pbs",
+    "torque": "Torque",
+    "lsf": "Lsf",
+    "drmaa": "Drmaa",
+}
+ENTRY_POINTS = "sennit.schedulers"
+
+
+def names() -> list[str]:
+    from importlib.metadata import entry_points
+
+    return [*BUILT_IN, *entry_points(group=ENTRY_POINTS).names]
+
+
+def load(name: str) -> Scheduler:
+    if name in BUILT_IN:
+        make = getattr(importlib.import_module(f"{__name__}.{name}"), BUILT_IN[name])
+    else:
+        from importlib.metadata import entry_points
+
+        make = entry_points(group=ENTRY_POINTS)[name].load()
+    scheduler: Scheduler = make()
+    return scheduler

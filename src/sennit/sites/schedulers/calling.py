@@ -1,0 +1,63 @@
+"""Calling a scheduler's programs."""
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+
+from sennit.sites.schedulers.base import NoAnswer, Reply
+
+# What the job or session that we are in was given. A new job would mistake it for its own.
+_INHERITED = re.compile(
+    r"(SLURM|SLURMD|SRUN|PBS|LSB|SGE_TASK|SGE_O|SGE_STD[A-Z]+|_CONDOR|PMI|PMIX|OMPI_COMM)_.*"
+    r"|SENNIT_(TASK|ATTEMPT|SEED|CPUS|GPU_ENABLED|WORKER)|.*_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL"
+    r"|ZE_AFFINITY_MASK|JOB_(ID|NAME|SCRIPT)|NSLOTS|NHOSTS|NCPUS|PE|PE_HOSTFILE|QUEUE"
+    r"|TMPDIR|TMP|TEMP|HOSTNAME|XDG_RUNTIME_DIR|DISPLAY|PWD|OLDPWD|SHLVL|_"
+)
+_FINDS_THE_SCHEDULER = re.compile(
+    r"SLURM_(CONF|CONF_SERVER|JWT|CLUSTERS)|PBS_(CONF_FILE|SERVER|DEFAULT|EXEC)|LSB_DEFAULT.*"
+)
+_THREAD_COUNTS = re.compile(r"(OMP|OPENBLAS|MKL)_NUM_THREADS")
+_IN_A_JOB = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "JOB_ID", "_CONDOR_JOB_AD", "SENNIT_TASK")
+
+
+def cleaned_environment() -> dict[str, str]:
+    in_a_job = any(name in os.environ for name in _IN_A_JOB)
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if _FINDS_THE_SCHEDULER.fullmatch(name)
+        or not (_INHERITED.fullmatch(name) or (in_a_job and _THREAD_COUNTS.fullmatch(name)))
+    }
+
+
+class Caller:
+    def __init__(self, timeout: float, folder: str = "/") -> None:
+        self._timeout, self._folder = timeout, folder
+
+    def __call__(
+        self, argv: Sequence[str], stdin: str = "", env: Mapping[str, str] | None = None
+    ) -> Reply:
+        try:
+            process = subprocess.Popen(
+                argv,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                cwd=self._folder,
+                env={**cleaned_environment(), "PWD": self._folder, **(env or {})},
+                errors="replace",
+                start_new_session=True,  # Ctrl-C must not cut a submission or a cancel short
+            )
+        except OSError as error:
+            return Reply(127, "", f"{argv[0]}: {error.strerror}")
+        with process:
+            try:
+                stdout, stderr = process.communicate(stdin, self._timeout)
+            except subprocess.TimeoutExpired:
+                with contextlib.suppress(OSError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                raise NoAnswer(f"{argv[0]} did not answer in {self._timeout:g} seconds") from None
+        return Reply(process.returncode, stdout, stderr)
