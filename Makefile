@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint pin
+.PHONY: demo test test-real lint pin
 
 demo: .venv/ready
 	$(BIN)/sennit run examples/cross_validation/cross_validation.py --dir build/demo
 
 test: .venv/ready
 	$(BIN)/pytest -n 4 -q
+
+# Against real Slurm, Grid Engine and HTCondor. It installs them, so it needs root on Debian 12.
+test-real:
+	testbed/run pytest -n 6 -q tests/real
 
 lint: .venv/ready
 	$(BIN)/ruff check

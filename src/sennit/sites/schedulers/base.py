@@ -12,7 +12,7 @@ class Request(NamedTuple):
 
     token: str  # the jobs' name: 13 lower-case letters and digits, a letter first
     script: str  # an executable bash script in the current folder, by a plain name
-    count: int = 1
+    count: int = 1  # type: ignore[assignment]
     cpus: int = 1  # on one node
     memory: int = 0  # bytes for each job; 0 leaves it to the site
     seconds: float = 0  # 0 leaves it to the site
@@ -32,7 +32,7 @@ class Job(NamedTuple):
     id: str  # exactly as `submit` returns it
     state: Literal["queued", "stuck", "running", "broken", "ended"]
     token: str = ""  # its name; empty only if the scheduler cannot say
-    index: int = 0  # in its array, from 0
+    index: int = 0  # type: ignore[assignment]  # in its array, from 0
     reason: str = ""  # the scheduler's own words for why it waits, or how it ended
     cause: Cause | None = None  # "timeout", "memory", "preempted" or "lost", if it killed the job
 
