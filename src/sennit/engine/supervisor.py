@@ -22,6 +22,7 @@ from sennit.store.summary import Summary
 T = TypeVar("T")
 TICK = 0.1  # seconds
 PATIENCE = 8.0  # for a stopped engine whose flow is blocking; tasks are killed within it
+ECHO = 0.5  # wrappers such as `timeout` deliver one signal twice
 
 
 class Observer(execution.Observer, Protocol):
@@ -70,8 +71,9 @@ def _watch(engine: Engine, owner: Ownership, observer: Observer) -> Result:
             if published:
                 observer.progress(published)
         except KeyboardInterrupt:
-            if engine.stopping:  # tasks have had their signal, and the worker will see to them
-                give_up = 0
+            if time.monotonic() > give_up - PATIENCE + ECHO:  # a second Ctrl-C
+                owner.site.interrupt(grace=False)
+                give_up = min(give_up, time.monotonic() + 1)
             engine.request(mailbox.Request("stop", 0))
         if engine.stopping:
             give_up = min(give_up, time.monotonic() + PATIENCE)

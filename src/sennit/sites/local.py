@@ -40,10 +40,11 @@ class _Worker:
         self.is_child = channel is not None
         self.spool: Tail[Report] = Tail(layout.worker_file(self.name, "spool"), Report)
         self.heard = time.monotonic()
+        self.is_here = hired.process.host == processes.host()
         self.reported = self.ended = False
 
     def is_dead(self) -> bool:
-        if self.hired.process.host != processes.host():
+        if not self.is_here:
             return time.monotonic() - self.heard > SILENCE
         return not self.channel and not processes.is_alive(self.hired.process)
 
@@ -63,6 +64,9 @@ class LocalSite:
         self._capacity: Capacity | None = None
         self._false_starts = 0
         self.damaged = 0  # reports that could not be read
+        for worker in self._workers.values():
+            if not worker.is_here:  # its engine may be only paused, and still attached
+                self._tell(worker, [Recall()])
 
     @property
     def doorbell(self) -> socket.socket | None:
@@ -91,7 +95,7 @@ class LocalSite:
             pid = os.posix_spawn(
                 sys.executable,
                 [sys.executable, "-P", "-c", _START_WORKER, *self._layout, name, _PACKAGES],
-                {**os.environ, processes.WORKER_VARIABLE: name},
+                processes.environment_outside_tasks() | {processes.WORKER_VARIABLE: name},
                 file_actions=[
                     (os.POSIX_SPAWN_DUP2, fd, number)
                     for number, fd in enumerate((theirs.fileno(), log, log))
@@ -113,13 +117,13 @@ class LocalSite:
     def recall(self) -> None:
         self._tell(self._current, [Recall()])
 
-    def interrupt(self) -> None:
+    def interrupt(self, grace: bool = True) -> None:
         """End all tasks on this host. It may be called while a flow blocks the engine's thread."""
         for worker in list(self._workers.values()):
             process = worker.hired.process
-            if process.host == processes.host() and processes.is_alive(process):
+            if worker.is_here and processes.is_alive(process):
                 with contextlib.suppress(ProcessLookupError):
-                    os.kill(process.pid, signal.SIGTERM)
+                    os.kill(process.pid, signal.SIGTERM if grace else signal.SIGQUIT)
 
     def _tell(self, worker: _Worker | None, orders: Sequence[Order]) -> None:
         if worker and worker.channel:
@@ -164,12 +168,13 @@ class LocalSite:
         worker.channel = self._current = None
 
     def _end_orphans(self, worker: _Worker) -> None:
-        process = worker.hired.process
-        if not worker.ended and process.host == processes.host() and self._held_by(worker):
-            last_seen = (
-                os.path.getmtime(worker.spool.path) if os.path.exists(worker.spool.path) else 0
-            )
-            processes.end_orphans(process, worker.name, last_seen)
+        if not worker.ended and (held := self._held_by(worker)):
+            if worker.is_here:
+                spool = worker.spool.path
+                last_seen = os.path.getmtime(spool) if os.path.exists(spool) else 0
+                processes.end_orphans(worker.hired.process, worker.name, last_seen)
+            else:  # in case its host ever wakes
+                self.cancel(held)
         worker.ended = True
 
     def _held_by(self, worker: _Worker) -> list[Attempt]:
@@ -201,7 +206,7 @@ class LocalSite:
             return
         free = Capacity(self.cpus, self.memory)
         for worker in self._workers.values():
-            if worker is not self._current and worker.hired.process.host == processes.host():
+            if worker is not self._current and worker.is_here:
                 for attempt in self._held_by(worker):
                     if entry := self._history.entries.get(attempt.path):
                         free.cpus -= entry.spec.cpus
@@ -215,9 +220,10 @@ class LocalSite:
         if worker := self._current:
             self._hang_up(worker)
             if not self._held_by(worker):
-                if not worker.reported:  # it may still be starting
+                # It has nothing to lose, and may be starting still, or waiting on a full disk.
+                with contextlib.suppress(ProcessLookupError):
                     os.kill(worker.hired.process.pid, signal.SIGKILL)
-                    worker.reported = True
+                worker.reported = True
                 for record in self._write_off(worker):
                     self._record(record)
 
@@ -226,5 +232,9 @@ class LocalSite:
         for name in files.listing(self._layout.at("workers")):
             worker, _, kind = name.partition(".")
             file = self._layout.worker_file(worker, kind)
-            if worker not in self._workers and (kind != "log" or not os.path.getsize(file)):
+            hired = self._history.workers.get(worker)
+            may_wake = kind == "inbox" and hired and hired.process.host != processes.host()
+            if not (
+                worker in self._workers or may_wake or (kind == "log" and os.path.getsize(file))
+            ):
                 files.remove(file)

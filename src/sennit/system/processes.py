@@ -3,12 +3,14 @@
 import contextlib
 import os
 import time
+from collections.abc import Iterator
 
 import psutil
 
 from sennit.model.records import Process
 
 WORKER_VARIABLE = "SENNIT_WORKER"  # every process of every task inherits it
+TASK_VARIABLE = "SENNIT_TASK"
 
 
 def host() -> str:
@@ -39,6 +41,21 @@ def group_is_alive(group: int) -> bool:
     return False
 
 
+def groups_by_task(marker: str) -> dict[str, set[int]]:
+    """The process groups of a worker's tasks. `timeout` and `mpirun` make their own."""
+    groups: dict[str, set[int]] = {}
+    for process, variables in _our_processes():
+        if variables.get(WORKER_VARIABLE) == marker and TASK_VARIABLE in variables:
+            with contextlib.suppress(OSError):
+                groups.setdefault(variables[TASK_VARIABLE], set()).add(os.getpgid(process.pid))
+    return groups
+
+
+def environment_outside_tasks() -> dict[str, str]:
+    """For a process that must not be taken for part of the task that we may be running in."""
+    return {k: v for k, v in os.environ.items() if k not in (WORKER_VARIABLE, TASK_VARIABLE)}
+
+
 def end_orphans(worker: Process, marker: str, last_seen: float) -> None:
     """Kill what a dead worker started, and return only once it is gone."""
     while orphans := _orphans(worker, marker, last_seen):
@@ -51,11 +68,9 @@ def end_orphans(worker: Process, marker: str, last_seen: float) -> None:
 def _orphans(worker: Process, marker: str, last_seen: float) -> list[psutil.Process]:
     """A task may clear its environment or leave the worker's session, but seldom does both."""
     marked, session, is_ours = [], [], False
-    for process in psutil.process_iter():
+    for process, variables in _our_processes():
         with contextlib.suppress(OSError, psutil.Error):
-            if process.uids().real != os.getuid() or process.status() == psutil.STATUS_ZOMBIE:
-                continue
-            has_marker = process.environ().get(WORKER_VARIABLE) == marker
+            has_marker = variables.get(WORKER_VARIABLE) == marker
             if os.getsid(process.pid) == worker.pid:
                 session.append(process)
                 # The id may since have gone to a stranger, whose processes would all be younger.
@@ -63,3 +78,14 @@ def _orphans(worker: Process, marker: str, last_seen: float) -> list[psutil.Proc
             elif has_marker:
                 marked.append(process)
     return marked + (session if is_ours else [])
+
+
+def _our_processes() -> Iterator[tuple[psutil.Process, dict[str, str]]]:
+    """This user's living processes, with their variables where those can be read."""
+    for pid in psutil.pids():
+        with contextlib.suppress(OSError, psutil.Error):
+            process, variables = psutil.Process(pid), {}
+            if process.uids().real == os.getuid() and process.status() != psutil.STATUS_ZOMBIE:
+                with contextlib.suppress(psutil.AccessDenied):
+                    variables = process.environ()
+                yield process, variables

@@ -15,7 +15,6 @@ class Capture:
         self._name = log_file(ticket, stream)
         self._held = bytearray()
         self._size = 0
-        self._fd: int | None = None
 
     def add(self, data: bytes) -> None:
         self._held += data
@@ -29,15 +28,16 @@ class Capture:
             del self._held[: files.once_there_is_room(self._write)]
 
     def _write(self) -> int:
-        if self._fd is None:
-            self._fd = files.open_to_append(os.path.join(self._state, self._name))
-        return os.write(self._fd, self._held)
+        fd = files.open_to_append(os.path.join(self._state, self._name))
+        try:
+            return os.write(fd, self._held)
+        finally:
+            os.close(fd)
 
     def finish(self, pack: blobs.Pack) -> Ref:
-        if self._fd is None:
+        if len(self._held) == self._size:
             return files.once_there_is_room(lambda: pack.put(bytes(self._held)))
         self.publish()
-        os.close(self._fd)
         whole = Ref(self._name, 0, self._size)
         if self._size > blobs.PACKED:
             return whole

@@ -1,6 +1,7 @@
 """The worker's side of a running task: a command's processes, or a runner's current call."""
 
 import contextlib
+import functools
 import os
 import signal
 import time
@@ -17,16 +18,20 @@ from sennit.worker.runner import Handover
 GRACE = 5.0  # seconds from TERM to KILL
 LINGER = 1.0  # for what a task left in the background to finish writing, as in `> >(gzip)`
 NEVER = float("inf")
+# All but the first tell the worker to end its tasks and leave. SIGQUIT gives them no grace.
+HANDLED = (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 
 
 class Job:
-    """A booking, and the process group that uses it."""
+    """A booking, and the process groups that use it."""
 
-    def __init__(self, order: Start, inspection: Inspection | None) -> None:
+    def __init__(self, order: Start, inspection: Inspection | None, worker: str) -> None:
+        self._worker = worker
         self.order = order
         self.booking = order.ticket
         self.inspection = inspection
         self.group = 0
+        self._strays: set[int] = set()  # further groups that its processes have made
         self.pipes: dict[int, str] = {}  # those still open, with the stream that each carries
         self.runner: Warm | None = None
         self.captures: dict[str, Capture] = {}
@@ -46,20 +51,38 @@ class Job:
             self.captures[stream].add(data)
         return data
 
-    def drain(self, state: str) -> None:
-        """Read what is left, but not for ever: a process that escaped may still be writing."""
+    def drain(self, state: str) -> bool:
+        """Read what is left, but not for ever. Says whether all writers have gone."""
+        closed = 0
         for fd in self.pipes:
             os.set_blocking(fd, False)
             with contextlib.suppress(BlockingIOError):
                 for _ in range(32):
                     if not self.read(fd, state):
+                        closed += 1
                         break
+        return closed == len(self.pipes)
+
+    def lingers(self, state: str) -> bool:
+        """Its leader is gone: is anything else left? If not, its output has all been read."""
+        if _is_alive(self.group) or any(map(_is_alive, self._strays)):
+            return True
+        if self.drain(state):
+            return False
+        self._find_strays()
+        return any(map(_is_alive, self._strays))
+
+    def _find_strays(self) -> None:
+        self._strays |= census(self._worker).get(self.order.path, set()) - {self.group}
 
     def escalate(self, verdict: str = "") -> None:
         if not self.ended:
             self.verdict = self.verdict or verdict
         if self.signals:
-            signal_group(self.group, self.signals.pop(0))
+            self._find_strays()
+            number = self.signals.pop(0)
+            for group in (self.group, *self._strays):
+                signal_group(group, number)
         self.deadline = time.monotonic() + GRACE
 
     def exited(self, status: int, cpu: float, memory: int) -> None:
@@ -96,8 +119,26 @@ def signal_group(group: int, number: int) -> bool:
     return True
 
 
+def _is_alive(group: int) -> bool:
+    if not signal_group(group, 0):
+        return False
+    from sennit.system import processes
+
+    return processes.group_is_alive(group)
+
+
+@functools.cache
+def census(worker: str) -> dict[str, set[int]]:
+    """Dear, so one look serves all jobs, until the worker's next turn clears it."""
+    from sennit.system import processes
+
+    return processes.groups_by_task(worker)
+
+
 class Warm:
     """The worker's handle on a runner."""
+
+    count = 0  # of those that are not closed
 
     def __init__(self, key: object, serve: Callable[[tuple[int, ...]], None], keep: int) -> None:
         import socket
@@ -126,6 +167,7 @@ class Warm:
                 os._exit(status)
         with contextlib.suppress(OSError):
             os.setpgid(self.pid, self.pid)  # whichever of the two runs first
+        Warm.count += 1
         for fd in (theirs, stdout_end, stderr_end):
             os.close(fd)
 
@@ -146,6 +188,7 @@ class Warm:
         return rest
 
     def close(self) -> None:
+        Warm.count -= 1
         for fd in (self.channel, self._tokens, self._token_source):
             os.close(fd)
 
@@ -153,7 +196,7 @@ class Warm:
 def detach_from_worker(keep: set[int]) -> None:
     """In a forked child: hold nothing open that would hide the death of the worker or a task."""
     signal.set_wakeup_fd(-1)
-    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+    for number in HANDLED:
         signal.signal(number, signal.SIG_DFL)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     for fd in {int(name) for name in os.listdir("/dev/fd")} - {0, 1, 2, *keep}:

@@ -8,6 +8,7 @@ import signal
 from sennit.model.frames import Start
 
 _THREAD_COUNTS = (b"OMP_NUM_THREADS", b"OPENBLAS_NUM_THREADS", b"MKL_NUM_THREADS")
+_DEFAULT_PATH = os.defpath.encode()
 _BASH = ("bash", "-e", "-o", "pipefail")
 _PLAIN_WORDS = re.compile(r"[\w./+-]+(?: +[\w./+,:@%=-]+)* *", re.ASCII)
 # Bash has its own, which differ from the programs of the same name.
@@ -50,7 +51,7 @@ class Launcher:
         self._root = root
         self._inherited = dict(os.environb)
         self._by_cpus: dict[int, Environment] = {}
-        self._search_path = self._inherited.get(b"PATH", b"")
+        self._search_path = self._inherited.get(b"PATH", _DEFAULT_PATH)
         self._nothing = os.open(os.devnull, os.O_RDONLY)
 
     def environment(self, order: Start) -> Environment:
@@ -58,8 +59,8 @@ class Launcher:
         if order.cpus not in self._by_cpus:
             cpus = b"%d" % order.cpus
             self._by_cpus[order.cpus] = {
-                **dict.fromkeys(_THREAD_COUNTS, cpus),
                 **self._inherited,
+                **dict.fromkeys(_THREAD_COUNTS, cpus),
                 b"SENNIT_CPUS": cpus,
                 b"SENNIT_GPU_ENABLED": b"false",
             }
@@ -78,9 +79,9 @@ class Launcher:
         variables[b"SENNIT_SEED"] = b"%d" % order.seed
         # posix_spawn takes the folder and the search path from the parent.
         os.chdir(folder)
-        if variables.get(b"PATH", b"") != self._search_path:
-            self._search_path = variables[b"PATH"]
-            os.putenv(b"PATH", self._search_path)
+        if (search_path := variables.get(b"PATH", _DEFAULT_PATH)) != self._search_path:
+            os.putenv(b"PATH", search_path)
+            self._search_path = search_path
         opened = open_streams(self._root, order) if order.files else {}
         try:
             streams = {0: self._nothing, 1: stdout, 2: stderr} | opened
@@ -123,8 +124,10 @@ def _spawn(argv: tuple[str, ...], variables: Environment, streams: dict[int, int
     )
 
 
-def explain(error: OSError, order: Start) -> tuple[int, str]:
+def explain(error: OSError | ValueError, order: Start) -> tuple[int, str]:
     """Why a task could not start, with the exit status that a shell would give."""
+    if isinstance(error, ValueError):
+        return 126, f"it could not start: {error}"
     is_program = isinstance(order.command, tuple) and error.filename == order.command[0]
     cures = {
         errno.ENOENT: "Check its spelling, and that it is installed and on PATH",
@@ -134,4 +137,5 @@ def explain(error: OSError, order: Start) -> tuple[int, str]:
     }
     cure = f". {cures[error.errno]}" if is_program and error.errno in cures else ""
     status = 127 if error.errno == errno.ENOENT else 126
-    return status, f"it could not start: {error.filename}: {error.strerror}{cure}"
+    place = f"{error.filename}: " if error.filename else ""
+    return status, f"it could not start: {place}{error.strerror}{cure}"

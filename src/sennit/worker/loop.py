@@ -1,8 +1,8 @@
 """The worker: one thread that waits on its engine, its tasks' pipes and SIGCHLD.
 
 Its reports go to its spool. The socket to the engine carries orders one way, and only a doorbell
-the other. If the engine dies, the worker finishes what it has started, takes further orders from
-its inbox file, and exits.
+the other. If the engine dies, or a later one writes to the inbox file, the worker finishes what it
+has started, takes further orders from that file, and exits.
 """
 
 import contextlib
@@ -31,7 +31,7 @@ from sennit.system import blobs
 from sennit.system.spool import Spool, Tail
 from sennit.worker import launch, outputs
 from sennit.worker.backlog import Backlog
-from sennit.worker.jobs import LINGER, Job, Warm, detach_from_worker, signal_group
+from sennit.worker.jobs import HANDLED, LINGER, Job, Warm, census, detach_from_worker, signal_group
 from sennit.worker.runner import MEMORY_UNIT, Runner
 
 ENGINE = 0  # the socket
@@ -41,6 +41,7 @@ HEARTBEAT = 5.0
 BATCH_SECONDS = 0.005
 LARGEST_BATCH = 256
 HASH_AT_ONCE = 1 << 20  # bytes; more are hashed by a child, so that the loop goes on
+SPARE_DESCRIPTORS = 32
 
 
 class Worker:
@@ -60,6 +61,7 @@ class Worker:
         self._reports: list[Report] = []
         self._poll = select.poll()
         self._attached = True
+        self._descriptors = _raise_descriptor_limit() - SPARE_DESCRIPTORS
         self._lead = 0  # the backlog when the engine last sent or heard something
         self._news = self._endings = False  # that the engine has not been told of
         self._next_tick = self._next_slow_tick = self._next_heartbeat = 0.0
@@ -67,19 +69,22 @@ class Worker:
     def run(self) -> None:
         signals = self._listen()
         if not self._poll.poll(0):  # there is time to spare, which runners need not spend again
+            import ctypes  # noqa: F401
+
             import cloudpickle  # noqa: F401
         gc.freeze()
         while self._attached or self._jobs or self._hashing:
+            census.cache_clear()
             for fd, _ in self._poll.poll(self._patience()):
                 if fd == signals:
                     self._on_signals(os.read(fd, 4096))
-                elif fd == ENGINE:
+                elif fd == ENGINE and self._attached:
                     self._on_orders()
                 elif job := self._reading.get(fd):
                     self._on_readable(job, fd)
             if (now := time.monotonic()) >= self._next_tick:
                 self._tick(now)
-            while order := self._backlog.book_next():
+            while self._has_descriptors() and (order := self._backlog.book_next()):
                 self._start(order)
             self._write_reports()
             # Early enough for the engine to send more, and no more often than that takes.
@@ -89,23 +94,20 @@ class Worker:
             signal_group(runner.pid, signal.SIGKILL)
 
     def _listen(self) -> int:
-        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-        with contextlib.suppress(ValueError, OSError):  # each running task needs a few
-            resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65536), most))
         signals, wake = os.pipe()
         for fd in (wake, ENGINE):
             os.set_blocking(fd, False)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
-        for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        for number in HANDLED:
             signal.signal(number, lambda *_: None)
         for fd in (signals, ENGINE):
             self._poll.register(fd, select.POLLIN)
         return signals
 
-    def _patience(self) -> float | None:
+    def _patience(self) -> float:
         """Milliseconds. Long tasks let the worker sleep longer."""
         if not self._jobs and not self._news:
-            return None if self._attached else SLOW_TICK * 1000
+            return SLOW_TICK * 1000
         return max(0, self._next_tick - time.monotonic()) * 1000 + 1
 
     # Orders and signals
@@ -144,14 +146,20 @@ class Worker:
             self._next_tick = self._next_slow_tick = 0
 
     def _on_signals(self, numbers: bytes) -> None:
-        if numbers.strip(bytes([signal.SIGCHLD])):
-            self._detach()
-            self._obey(Cancel([job.order.ticket for job in self._jobs.values()]))
         with contextlib.suppress(ChildProcessError):
             while (reaped := os.wait4(-1, os.WNOHANG))[0]:
                 self._on_exit(*reaped)
+        if numbers.strip(bytes([signal.SIGCHLD])):
+            self._detach()
+            self._obey(Cancel([job.order.ticket for job in self._jobs.values()]))
+            for job in self._jobs.values() if signal.SIGQUIT in numbers else ():
+                job.escalate()
 
     # Starting
+
+    def _has_descriptors(self) -> bool:
+        """Under a low `ulimit -n`, a task waits for its pipes as it would for a core."""
+        return not self._jobs or 2 * len(self._jobs) + 5 * Warm.count < self._descriptors
 
     def _start(self, order: Start) -> None:
         files = order.files
@@ -159,7 +167,7 @@ class Worker:
             self._backlog.free(order.ticket)
             self._report_ending(Released([order.ticket], outdated=True))
             return
-        job = Job(order, outputs.Inspection(self._root, files) if files else None)
+        job = Job(order, outputs.Inspection(self._root, files) if files else None, self._name)
         self._reports.append(Started(order.ticket, job.began))
         self._write_reports()
         try:
@@ -168,7 +176,7 @@ class Worker:
                 self._start_call(job)
             else:
                 self._start_command(job)
-        except OSError as error:
+        except (OSError, ValueError) as error:
             status, message = launch.explain(error, order)
             job.ended = Ended(order.ticket, job.began, exit_code=status, cause="exit")
             job.ended.message = message
@@ -210,13 +218,14 @@ class Worker:
             if runner.key == key:
                 self._idle.remove(runner)
                 return runner
-        if len(self._idle) >= self._backlog.cpus:
+        if len(self._idle) >= min(self._backlog.cpus, self._descriptors // 10) > 0:
             self._dismiss(self._idle.pop(0))
 
         def serve(pipes: tuple[int, ...]) -> None:
             os.environb.update(self._launcher.environment(order))
             os.environb.pop(b"PWD", None)
-            pack = blobs.Pack(self._state, f"blobs/{self._name}-{order.ticket:x}")
+            name = f"blobs/{self._name}-{order.ticket // 1024:x}/{order.ticket:x}"
+            pack = blobs.Pack(self._state, name)
             Runner(self._root, self._state, pack, self._spool, pipes).serve()
 
         return Warm(key, serve, self._spool.fd)
@@ -245,10 +254,13 @@ class Worker:
             if fd == job.runner.channel:
                 self._on_handover(job, job.runner)
                 return
-        if not job.read(fd, self._state):
-            self._unwatch(fd)
-            del job.pipes[fd]
-            os.close(fd)
+        try:
+            if not job.read(fd, self._state):
+                self._unwatch(fd)
+                del job.pipes[fd]
+                os.close(fd)
+        except BlockingIOError:  # it was drained earlier in this turn
+            pass
 
     def _on_handover(self, job: Job, runner: Warm) -> None:
         try:
@@ -276,7 +288,7 @@ class Worker:
                 self._on_runner_death(job, job.runner)
             if not job.ended:
                 job.exited(status, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * MEMORY_UNIT)
-            if not signal_group(pid, 0):
+            if not job.lingers(self._state):
                 self._finish(job)
             elif len(job.signals) == 2:
                 job.deadline = time.monotonic() + LINGER
@@ -303,7 +315,7 @@ class Worker:
         for job in list(self._jobs.values()):
             if now - job.clock > 2 * BATCH_SECONDS:
                 self._recall(job)
-            if job.ended and not self._lingers(job):
+            if job.ended and not job.lingers(self._state):
                 self._finish(job)
                 continue
             if now >= job.deadline:
@@ -314,22 +326,17 @@ class Worker:
             hurry |= bool(job.ended) or min(now - job.clock, job.deadline - now) < SLOW_TICK
         if slow:
             self._next_slow_tick = now + SLOW_TICK
-            if not self._attached:
-                self._serve_next_engine(now)
+            self._serve_next_engine(now)
         self._next_tick = now + (TICK if hurry or not self._jobs else SLOW_TICK)
         self._write_reports()
         if self._news:
             self._ring()
 
-    def _lingers(self, job: Job) -> bool:
-        from sennit.system.processes import group_is_alive
-
-        return signal_group(job.group, 0) and group_is_alive(job.group)
-
     def _serve_next_engine(self, now: float) -> None:
         for order in self._inbox.read():
+            self._detach()  # ours was only paused, and has been deposed
             self._obey(order)
-        if now >= self._next_heartbeat:
+        if not self._attached and now >= self._next_heartbeat:
             self._next_heartbeat = now + HEARTBEAT
             running = [*self._jobs.values(), *self._hashing.values()]
             # A runner may be about to record the task before its current one.
@@ -340,7 +347,6 @@ class Worker:
 
     def _finish(self, job: Job) -> None:
         self._jobs.pop(job.group, None)
-        job.drain(self._state)
         for fd in job.pipes:
             self._unwatch(fd)
             os.close(fd)
@@ -389,3 +395,10 @@ class Worker:
         self._lead = self._backlog.count
         with contextlib.suppress(OSError):
             os.write(ENGINE, b"!")
+
+
+def _raise_descriptor_limit() -> int:
+    usual, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(usual, min(most, 65536)), most))
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[0]

@@ -10,6 +10,7 @@ import os
 import pickle
 import resource
 import select
+import signal
 import sys
 import time
 from typing import Any, TextIO
@@ -20,6 +21,7 @@ from sennit.system.spool import Spool
 from sennit.worker import functions, launch
 
 MEMORY_UNIT = 1 if sys.platform == "darwin" else 1024
+_PR_SET_CHILD_SUBREAPER = 36
 _PLAIN = frozenset({int, float, str, bool, bytes})
 
 
@@ -34,6 +36,11 @@ class Runner:
     def __init__(
         self, root: str, state: str, pack: blobs.Pack, spool: Spool, pipes: tuple[int, ...]
     ) -> None:
+        import ctypes
+
+        self._libc = ctypes.CDLL(None)
+        if sys.platform == "linux":  # what a task leaves behind then counts among our children
+            self._libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         self._root, self._pack, self._spool = root, pack, spool
         self._channel, self._tokens, *output = pipes
         self._output = select.poll()
@@ -50,9 +57,11 @@ class Runner:
 
     def serve(self) -> None:
         decoder: LineDecoder[list[Start]] = LineDecoder(list[Start])
-        while data := os.read(self._channel, 1 << 16):
-            for batch in decoder.feed(data):
-                self._run_batch(batch)
+        with contextlib.suppress(ConnectionError):
+            while data := os.read(self._channel, 1 << 16):
+                for batch in decoder.feed(data):
+                    self._run_batch(batch)
+        os.killpg(self._pid, signal.SIGKILL)  # the worker is gone
 
     def _run_batch(self, batch: list[Start]) -> None:
         _forget_peak_memory()
@@ -87,9 +96,9 @@ class Runner:
             self._call(order, ended)
         except BaseException as error:
             self._fail(ended, error)
-        if os.getpid() != self._pid:  # the task forked, and this is its child
-            os._exit(0)
         self._restore_streams(saved)
+        if os.getpid() != self._pid:  # the task forked, and this is its child
+            os._exit(ended.exit_code or 0)
         ended.seconds = time.monotonic() - began
         usage = resource.getrusage(resource.RUSAGE_SELF)
         cpu = usage.ru_utime + usage.ru_stime
@@ -140,6 +149,7 @@ class Runner:
 
     def _restore_streams(self, saved: dict[int, int]) -> None:
         sys.stdin, sys.stdout, sys.stderr = self._streams
+        self._libc.fflush(None)  # what compiled code has printed
         try:
             sys.stdout.flush()
             sys.stderr.flush()
