@@ -2,10 +2,12 @@
 
 import copyreg
 import enum
+import functools
 import os
 import re
 import sys
 import types
+from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from pathlib import PurePath
 from typing import Any
@@ -49,14 +51,15 @@ def reference(path: str, flow: str) -> str:
 class Canonical:
     """Functions, classes, modules and nodes appear by name, and are collected on the way."""
 
-    __slots__ = ("_deep", "_flow", "_open", "_roots", "definitions", "is_plain", "nodes")
+    __slots__ = ("_deep", "_flow", "_names", "_open", "_roots", "definitions", "is_plain", "nodes")
 
     def __init__(self, roots: Roots, flow: str = "", deep: bool = True) -> None:
         self._roots, self._flow = roots, flow
         self.is_plain = True  # it has seen only what any pickler can take
         self._deep = deep  # look inside objects other than plain data
         self._open: list[int] = []
-        self.definitions: dict[int, Any] = {}
+        self._names: dict[str, dict[int, int]] = {}  # lambdas and closures share theirs
+        self.definitions: dict[int, Any] = {}  # in an order that no process or insertion changes
         self.nodes: dict[Any, None] = {}
 
     def form(self, value: Any) -> str:
@@ -79,9 +82,13 @@ class Canonical:
             return ("[{}]" if kind is list else "({})").format(", ".join(map(form, value)))
         self.is_plain &= kind is dict
         if kind is dict or kind is types.MappingProxyType:
-            return "{" + ", ".join(sorted(f"{form(k)}: {form(v)}" for k, v in value.items())) + "}"
+            return (
+                "{"
+                + ", ".join(f"{key}: {form(value[it])}" for key, it in self._sorted(value))
+                + "}"
+            )
         if isinstance(value, set | frozenset):
-            return "set(" + ", ".join(sorted(map(form, value))) + ")"
+            return "set(" + ", ".join(key for key, _ in self._sorted(value)) + ")"
         if kind is bytes or kind is bytearray:
             return repr(value) if len(value) < 20 else f"bytes {digest_of(value)}"
         if isinstance(value, PurePath):
@@ -90,24 +97,40 @@ class Canonical:
             self.nodes[value] = None
             return reference(value.path, self._flow)
         if isinstance(value, _NAMED):
-            self.definitions[id(value)] = value
-            return _name(value)
+            return self._named(value)
         if isinstance(value, enum.Enum):
-            return f"{form(kind)}.{value.name}"
+            return f"{form(kind)}.{value.name or value.value}"
         numpy = sys.modules.get("numpy")
         if numpy and (kind is numpy.ndarray or kind is numpy.memmap):
             if value.dtype.hasobject:
-                return f"array {form(value.tolist())}"
+                return f"array {value.shape} {form(value.tolist())}"
             flat = numpy.ascontiguousarray(value).reshape(-1).view("u1")
             return f"array {value.dtype} {value.shape} {digest_of(memoryview(flat))}"
         if numpy and isinstance(value, numpy.generic):
-            return f"{value.dtype}({value})"
+            return f"{value.dtype}({form(value.item()) if kind is numpy.void else value!s})"
         return self._reduced(value, kind)
+
+    def _sorted(self, items: Iterable[Any]) -> list[tuple[str, Any]]:
+        """Each with its form. The order in which they come must not show in `definitions`."""
+        known = len(self.definitions)
+        found = sorted([(self.form(it), it) for it in items], key=lambda pair: pair[0])
+        if len(self.definitions) > known + 1:
+            added = [self.definitions.popitem() for _ in range(len(self.definitions) - known)]
+            self.definitions.update(sorted(added, key=lambda pair: _name(pair[1])))
+        return found
+
+    def _named(self, definition: Any) -> str:
+        self.definitions[id(definition)] = definition
+        name = _name(definition)
+        namesakes = self._names.setdefault(name, {})
+        number = namesakes.setdefault(id(definition), len(namesakes))
+        return f"{name}#{number + 1}" if number else name
 
     def _reduced(self, value: Any, kind: type) -> str:
         """Any other object is what it would be rebuilt from."""
-        if wrapped := getattr(value, "__dict__", {}).get("__wrapped__"):  # cached or compiled
-            return f"{self.form(kind)}({self.form(wrapped)})"
+        wrapped = getattr(value, "__dict__", {}).get("__wrapped__")
+        if wrapped is not None and kind is not functools.partial and not is_users(kind):
+            return f"{self.form(kind)}({self.form(wrapped)})"  # its state is a cache or compiled
         is_data = hasattr(kind, "__dataclass_fields__") or isinstance(value, tuple | list | dict)
         if value is os.environ or not (self._deep or is_data):
             return f"<{kind.__qualname__}>"
@@ -117,11 +140,12 @@ class Canonical:
         except Exception:  # a lock, a connection: it holds nothing that a result depends on
             return f"<{self.form(kind)}>"
         if isinstance(reduced, str):
-            return reduced
+            return _public(getattr(value, "__module__", None) or kind.__module__) + reduced
         make, arguments, state, items, pairs, *_ = reduced + (None,) * 3
         if getattr(make, "__name__", "") == "__newobj__":
             make, *arguments = arguments
-        parts = [*arguments, *filter(None, [list(items or ()), list(pairs or ())])]
+        pairs = list(pairs or ()) if isinstance(value, OrderedDict) else dict(pairs or ())
+        parts = [*arguments, *filter(None, [list(items or ()), pairs])]
         parts += [] if state is None else [state]
         return f"{self.form(make)}({', '.join(map(self.form, parts))})"
 
@@ -130,8 +154,13 @@ def _name(definition: Any) -> str:
     if isinstance(definition, types.ModuleType):
         return f"module {definition.__name__}"
     # The user's own go without their module, which is `__main__` or not by how they are started.
-    package = "" if is_users(definition) else f"{definition.__module__}".partition(".")[0] + "."
+    package = "" if is_users(definition) else _public(f"{definition.__module__}")
     return f"{package}{definition.__qualname__}"
+
+
+def _public(module: str) -> str:
+    """A library moves things between its private modules, and they stay what they were."""
+    return module.partition("._")[0] + "."
 
 
 def substitute(value: Any, replace: Callable[[Any], Any]) -> Any:

@@ -3,6 +3,7 @@
 import dis
 import functools
 import os
+import re
 import sys
 import types
 from collections.abc import Iterable, Iterator
@@ -13,13 +14,10 @@ from sennit.flow.canonical import Canonical, Roots
 from sennit.model.errors import UsageError
 from sennit.system.content import digest_of
 
-# What Python puts in a class by itself, which differs between its versions.
-_AUTOMATIC = frozenset(
-    "__dict__ __weakref__ __doc__ __module__ __qualname__ __firstlineno__ __static_attributes__ "
-    "__dataclass_fields__ __dataclass_params__ __slotnames__ __match_args__ __annotations__ "
-    "__annotate_func__ __annotations_cache__ __orig_bases__ __parameters__ _abc_impl "
-    "_value2member_map_ _unhashable_values_ _hashable_values_ _unhashable_values_map_".split()
-)
+VARIABLE = "variable "  # how the parts begin that a function takes from a closure
+_MACHINERY = re.compile(r"__\w+__|_[a-z]\w*_|_abc_impl")  # it differs between versions
+_GENERATED = ("<string>", "<attrs")
+_FIELDS = (types.MemberDescriptorType, types.GetSetDescriptorType)
 
 
 class Usage(NamedTuple):
@@ -54,21 +52,21 @@ class CodeWalk:
     def __init__(self, files: sources.Sources, roots: Roots, by_value: Iterable[str]) -> None:
         self._sources, self._by_value = files, set(by_value)
         self._canonical = Canonical(roots)
-        self._digests: dict[str, set[str]] = {}
-        self._visited: dict[int, Any] = {}
+        self._digests: dict[str, list[str]] = {}
+        self._values: set[tuple[int, str | None]] = set()
         self._modules: set[str] = set()
         self.definitions: list[Any] = []  # the user's own functions and classes
-        self.constants: list[
-            tuple[Any, Any, Any]
-        ] = []  # (globals, name, value) or (cell, None, value)
+        # Each is (globals, name, value) or (cell, None, value).
+        self.constants: list[tuple[Any, Any, Any]] = []
 
     def walk(self, definitions: Iterable[Any]) -> dict[str, str]:
-        found = self._canonical.definitions
-        found.update({id(it): it for it in definitions})
-        while found:
-            key, definition = found.popitem()
-            if key not in self._visited:
-                self._visited[key] = definition
+        """Parts that share a name are taken in the order of discovery, so that a swap shows."""
+        for definition in definitions:
+            self._canonical.form(definition)
+        found, visited = self._canonical.definitions, 0
+        while waiting := list(found.values())[visited:]:
+            visited += len(waiting)
+            for definition in waiting:
                 self._visit(definition)
         for node in self._canonical.nodes:
             raise UsageError(
@@ -76,7 +74,7 @@ class CodeWalk:
                 "Pass the node as an argument, and the task will get its result."
             )
         return {
-            name: digest_of(" ".join(sorted(digests)))[:16]
+            name: digest_of(" ".join(digests))[:16]
             for name, digests in sorted(self._digests.items())
         }
 
@@ -85,6 +83,8 @@ class CodeWalk:
             if isinstance(definition, types.FunctionType):  # a library's wrapper of the user's
                 held = [value for _, _, value in _cells(definition) if callable(value)]
                 self._canonical.form([getattr(definition, "__wrapped__", None), *held])
+                if registry := getattr(definition, "registry", None):  # of `singledispatch`
+                    self._add(f"function {definition.__qualname__}", self._canonical.form(registry))
         elif isinstance(definition, types.ModuleType):
             self._add_modules(filter(None, [vars(definition).get("__file__")]))
         elif isinstance(definition, type):
@@ -93,7 +93,7 @@ class CodeWalk:
             self._add_function(definition)
 
     def _add(self, name: str, digest: str) -> None:
-        self._digests.setdefault(name, set()).add(digest)
+        self._digests.setdefault(name, []).append(digest)
 
     def _add_function(self, function: types.FunctionType) -> None:
         code, name = function.__code__, f"function {function.__qualname__}"
@@ -108,7 +108,7 @@ class CodeWalk:
         given = [function.__defaults__, function.__kwdefaults__, vars(function)]
         self._add(name, self._canonical.form(given))
         for cell, variable, value in _cells(function):
-            self._add_value(f"variable {variable}", cell, None, value)
+            self._add_value(VARIABLE + variable, cell, None, value)
         for chain in usage(code).names:
             self._add_global(function.__globals__, chain)
         for level, members, module in usage(code).imports:
@@ -118,20 +118,22 @@ class CodeWalk:
     def _add_global(self, namespace: dict[str, Any], chain: list[str]) -> None:
         """Of `physics.force`, only `force` counts. A module that is used whole counts whole."""
         name, *attributes = chain
-        if name not in namespace or name == "__name__":
+        if name not in namespace or name in ("__name__", "__doc__"):
             return
         value = namespace[name]
-        if isinstance(value, types.ModuleType) and attributes and attributes[0] in vars(value):
-            if sources.is_users(value):
-                self._add_global(vars(value), attributes)
-            else:
-                self._add(f"import {name}", value.__name__)
+        is_module = isinstance(value, types.ModuleType)
+        if is_module and sources.is_users(value) and attributes and attributes[0] in vars(value):
+            self._add_global(vars(value), attributes)
         else:
-            self._add_value(f"constant {name}", namespace, name, value)
+            self._add_value(
+                f"{'import' if is_module else 'constant'} {name}", namespace, name, value
+            )
 
     def _add_value(self, part: str, holder: Any, name: str | None, value: Any) -> None:
-        self.constants.append((holder, name, value))
-        self._add(part, self._canonical.form(value))
+        if (id(holder), name) not in self._values:
+            self._values.add((id(holder), name))
+            self.constants.append((holder, name, value))
+            self._add(part, self._canonical.form(value))
 
     def _add_class(self, cls: type) -> None:
         self.definitions.append(cls)
@@ -140,18 +142,28 @@ class CodeWalk:
             if isinstance(member, property):
                 members[name] = (member.fget, member.fset, member.fdel)
             elif isinstance(member, functools.cached_property | functools.partialmethod):
-                members[name] = (member.func, getattr(member, "args", None))
+                members[name] = [vars(member).get(it) for it in ("func", "args", "keywords")]
+            elif isinstance(member, functools.singledispatchmethod):
+                members[name] = member.dispatcher
             elif isinstance(member, staticmethod | classmethod):
                 members[name] = member.__func__
-            elif name not in _AUTOMATIC and not _is_generated(member):
+            else:
                 members[name] = member
+        members = {name: it for name, it in members.items() if _is_written(name, it)}
         fields = [
             (name, *(it for it in (field.default, field.default_factory) if not _is_missing(it)))
             for name, field in getattr(cls, "__dataclass_fields__", {}).items()
         ]
         values = [(it.name, it.value) for it in getattr(cls, "__members__", {}).values()]
         whole = [cls.__bases__, members, fields, values, getattr(cls, "_fields", None)]
-        self._add(f"class {cls.__qualname__}", self._canonical.form(whole))
+        self._add(f"class {cls.__qualname__}", self._canonical.form([type(cls), *whole]))
+        # A library that builds a class from its body may keep the defaults out of sight.
+        namespace = getattr(sys.modules.get(cls.__module__), "__dict__", {})
+        if file := namespace.get("__file__"):
+            digest, names = self._sources.of(file).outline_of_class(cls.__name__)
+            self._add(f"class {cls.__qualname__}", digest)
+            for chain in names:
+                self._add_global(namespace, chain)
 
     def _add_modules(self, files: Iterable[str]) -> None:
         pending = list(files)
@@ -171,14 +183,13 @@ def _cells(function: types.FunctionType) -> Iterator[tuple[types.CellType, str, 
             continue
 
 
-def _is_generated(member: Any) -> bool:
-    """A method that `dataclass`, `namedtuple` or `Enum` wrote."""
-    if not isinstance(member, types.FunctionType):
-        return False
+def _is_written(name: str, member: Any) -> bool:
+    """By the user, as opposed to by Python, `dataclass`, `namedtuple` or `Enum`."""
     inner = getattr(member, "__wrapped__", member)
-    return not sources.is_users(inner) or (
-        member.__name__.startswith("__") and inner.__code__.co_filename == "<string>"
-    )
+    if not isinstance(inner, types.FunctionType):
+        return not _MACHINERY.fullmatch(name) and not isinstance(inner, _FIELDS)
+    is_generated = name.startswith("__") and inner.__code__.co_filename.startswith(_GENERATED)
+    return not name.startswith("_") or (sources.is_users(inner) and not is_generated)
 
 
 def _is_missing(default: Any) -> bool:

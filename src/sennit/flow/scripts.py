@@ -24,8 +24,9 @@ _INTERPRETER = re.compile(
 _WRAPPERS = frozenset(
     "env time nice ionice nohup exec command timeout stdbuf taskset numactl xargs parallel "
     "mpirun mpiexec srun uv poetry pixi conda mamba micromamba "
-    "if elif then else do while until ! {".split()
+    "export if elif then else do while until ! {".split()
 )
+_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _SYSTEM = ("/bin/", "/sbin/", "/usr/", "/opt/", "/nix/", "/cvmfs/", f"{sys.prefix}/bin/")
 _LARGEST_TEXT = 1 << 22
 
@@ -36,6 +37,8 @@ class Mention(NamedTuple):
     path: str
     interpreter: str = ""
     cwd: str = ""
+    env: Mapping[str, str] = {}
+    search: tuple[str, ...] = ()  # for an imported module: where its importer looked
 
 
 def _simple_commands(text: str) -> Iterator[list[str]]:
@@ -44,10 +47,13 @@ def _simple_commands(text: str) -> Iterator[list[str]]:
     for word in [*re.findall(_WORD, text), ";"]:
         if word in ";&|()`\n":
             yield words
+            yield from [[word]] if word in "()" else ()
             words = []
         elif word.rstrip("&")[-1] in "<>" and word[0] not in "\"'":
             redirection = word
         elif word[0] != "#" and word != "\\\n":
+            for inner in re.findall(r"\$\(([^()]*)\)", word) if word[-1] == '"' else ():
+                yield from [["("], *_simple_commands(inner), [")"]]
             if redirection in ("", "<"):  # `python < fit.py` starts a script too
                 words.append(_unquote(word))
             redirection = ""
@@ -86,9 +92,9 @@ class Scripts:
         commands = _simple_commands(command) if isinstance(command, str) else [list(command)]
         found: dict[str, Content] = {}
         for script in self._mentions(commands, os.path.join(self._root, cwd), env):
-            key = script, tuple(env.items())
+            key = script.path, script.interpreter, script.cwd, tuple(script.env.items())
             if key not in self._recent:
-                self._recent[key] = self._with_all_it_uses(script, env)
+                self._recent[key] = self._with_all_it_uses(script)
             found.update(self._recent[key])
         return found
 
@@ -96,13 +102,13 @@ class Scripts:
         """Time has passed, and a task or a person may have written scripts."""
         self._recent.clear()
 
-    def _with_all_it_uses(self, script: Mention, env: Mapping[str, str]) -> dict[str, Content]:
+    def _with_all_it_uses(self, script: Mention) -> dict[str, Content]:
         pending, found = [script], dict[str, Content]()
         while pending:
             mention = pending.pop(0)
             path = os.path.normpath(mention.path)
             if path not in found and os.path.isfile(path) and self._is_users(path):
-                pending += self._look_into(mention._replace(path=path), env, found)
+                pending += self._look_into(mention._replace(path=path), found)
         return found
 
     def _is_users(self, path: str) -> bool:
@@ -132,48 +138,65 @@ class Scripts:
     def _mentions(
         self, commands: Iterable[list[str]], cwd: str, env: Mapping[str, str]
     ) -> Iterator[Mention]:
+        outer: list[tuple[str, Mapping[str, str]]] = []  # what each subshell started from
         for words in commands:
-            if len(words) == 2 and words[0] == "cd":
-                cwd = os.path.join(cwd, words[1])
-            wrapped = False
-            for number, word in enumerate(words):
-                word = _expand(word, cwd, env)
-                role = _role(word)
-                if role == "interpreter":
-                    arguments = [_expand(it, cwd, env) for it in words[number + 1 :]]
-                    yield from self._interpreted(os.path.basename(word), arguments, cwd, env)
-                    break
-                if role == "wrapper" or "=" in word:
-                    wrapped |= role == "wrapper"
-                    continue
-                path = os.path.join(cwd, self._locate(word, env) or "/")
+            if words == ["("]:
+                outer.append((cwd, env))
+            elif words == [")"]:
+                cwd, env = outer.pop() if outer else (cwd, env)
+            elif len(words) == 2 and words[0] == "cd":
+                cwd = os.path.join(cwd, _expand(words[1], cwd, env))
+            elif words:
+                yield from self._started(words, cwd, env)
+                if words[0] == "export" or ("=" in words[0] and "=" in words[-1]):
+                    env = _assigned(words, cwd, env)
+
+    def _started(self, words: list[str], cwd: str, env: Mapping[str, str]) -> Iterator[Mention]:
+        wrapped = False
+        for number, word in enumerate(words):
+            if "=" in word and (word[0] == "-" or _ASSIGNMENT.match(word)):
+                env = _assigned([word], cwd, env)
+                continue
+            word = _expand(word, cwd, env)
+            role = _role(word)
+            if role == "interpreter":
+                arguments = [_expand(it, cwd, env) for it in words[number + 1 :]]
+                yield from self._interpreted(os.path.basename(word), arguments, cwd, env)
+                return
+            if role == "wrapper":
+                wrapped = True
+                continue
+            if located := self._locate(word, env):
+                path = os.path.join(cwd, located)
                 if os.path.isfile(path) and os.access(path, os.X_OK):
-                    yield Mention(path, "", cwd)
-                    break
-                if not wrapped:
-                    break
+                    yield Mention(path, "", cwd, env)
+                    return
+            if not wrapped:
+                return
 
     def _interpreted(
         self, interpreter: str, arguments: list[str], cwd: str, env: Mapping[str, str]
     ) -> Iterator[Mention]:
         for flag, word in zip(["", *arguments], arguments, strict=False):
-            if flag == "-m" and interpreter.startswith("py"):
-                for file in module_files(word, ["__main__"], [cwd, *_python_path(cwd, env)]):
-                    yield Mention(file, "python -m", cwd)
+            if flag in ("-m", "-c") and interpreter.startswith("py"):
+                search = [cwd, *_python_path(cwd, env)]
+                if flag == "-c":
+                    files = list(Source(flag, word).imported_files(search))
+                else:  # an installed module may start a script, as `mpi4py` and `cProfile` do
+                    files = list(module_files(word, ["__main__"], search))
+                    if not files:
+                        scripts = [it for it in arguments if it.endswith(".py")]
+                        yield from self._interpreted(interpreter, scripts, cwd, env)
+                yield from (Mention(it, "python", cwd, env, tuple(search)) for it in files)
             elif re.fullmatch(r"-[a-z]*c", flag) and interpreter.endswith("sh"):
                 yield from self._mentions(_simple_commands(word), cwd, env)
-            elif flag == "-c" and interpreter.startswith("py"):
-                for file in Source("-c", word).imported_files([cwd, *_python_path(cwd, env)]):
-                    yield Mention(file, "python -m", cwd)
             elif not os.path.isfile(os.path.join(cwd, word)) or word.startswith("-"):
                 continue
             elif flag == "-f" or not _has_inline_program(interpreter, arguments):
-                yield Mention(os.path.join(cwd, word), interpreter, cwd)
+                yield Mention(os.path.join(cwd, word), interpreter, cwd, env)
             return
 
-    def _look_into(
-        self, script: Mention, env: Mapping[str, str], found: dict[str, Content]
-    ) -> list[Mention]:
+    def _look_into(self, script: Mention, found: dict[str, Content]) -> list[Mention]:
         path, signature = script.path, content.signature(script.path)
         if path not in self._texts or self._texts[path][0].signature != signature:
             digest, body = _read_script(script, content.size_in(signature))
@@ -181,10 +204,18 @@ class Scripts:
         found[path], body = self._texts[path]
         if isinstance(body, str):
             beside = re.sub(r"\$\(dirname [^)]*\)", lambda _: os.path.dirname(path), body)
-            return list(self._mentions(_simple_commands(beside), script.cwd, env))
-        top = script.cwd if script.interpreter == "python -m" else os.path.dirname(path)
-        files = body.imported_files([top, *_python_path(script.cwd, env)])
-        return [Mention(file, "python -m", top) for file in files]
+            return list(self._mentions(_simple_commands(beside), script.cwd, script.env))
+        home = os.path.dirname(os.path.realpath(path))
+        usual = script.search or (home, *_python_path(script.cwd, script.env))
+        search = (*usual, *body.added_folders(script.cwd))
+        files = body.imported_files(list(search))
+        return [Mention(file, "python", script.cwd, script.env, search) for file in files]
+
+
+def _assigned(words: list[str], cwd: str, env: Mapping[str, str]) -> Mapping[str, str]:
+    for found in filter(None, map(_ASSIGNMENT.match, words)):
+        env = {**env, found[1]: _expand(found[2], cwd, env)}
+    return env
 
 
 def _has_inline_program(interpreter: str, arguments: list[str]) -> bool:

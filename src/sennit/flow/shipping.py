@@ -1,8 +1,10 @@
 """Python tasks made ready to travel. A function is fingerprinted and pickled once."""
 
+import asyncio
 import functools
 import inspect
 import io
+import marshal
 import os
 import pickle
 import sys
@@ -20,7 +22,7 @@ from sennit.system.content import digest_of
 from sennit.worker import functions
 
 _UNCHANGING = (types.FunctionType, type, type(functools.cache(len)))
-_SMALL = 64  # a list, dict or set up to this long is checked for changes at every `add`
+_SMALL = 4096  # bytes; a larger value is too dear to check for changes at every `add`
 
 
 class Signature:
@@ -29,7 +31,7 @@ class Signature:
     def __init__(self, function: Callable[..., Any]) -> None:
         inner = function.func if isinstance(function, functools.partial) else function
         self.name: str = getattr(inner, "__name__", type(inner).__name__).strip("<>")
-        self.is_flow = inspect.iscoroutinefunction(function)
+        self.is_flow = any(map(inspect.iscoroutinefunction, (function, type(inner).__call__)))
         # A partial, a method or a callable object brings data of its own, like an argument.
         self.is_bound = not self.is_flow and not isinstance(function, types.FunctionType)
         self.properties: dict[str, bool] = {}  # whether each is required
@@ -82,32 +84,50 @@ class Function:
         self.pickled = pickled
         self.stored: Ref | None = None
         self._constants = walk.constants
-        self._contents = [
-            (value, _snapshot(value))
-            for holder, name, value in walk.constants
-            if _may_change(value, in_closure=name is None)
-        ]
+        self._contents = [_Watched(it) for _, _, it in walk.constants if _may_change(it)]
 
     def is_current(self) -> bool:
         """A flow may have changed a variable that the function uses."""
         for holder, name, value in self._constants:
             if (holder.cell_contents if name is None else holder.get(name)) is not value:
                 return False
-        return not self._contents or all(_snapshot(it) == was for it, was in self._contents)
+        return not self._contents or all(it.is_unchanged() for it in self._contents)
 
 
-def _may_change(value: Any, in_closure: bool) -> bool:
-    if isinstance(value, str | bytes | int | float | types.ModuleType) or callable(value):
-        return False
-    size = value.size if hasattr(value, "dtype") else len(value) if hasattr(value, "__len__") else 0
-    return in_closure or size <= _SMALL
+class _Watched:
+    """A value that a flow could change in place.
+
+    A large one is compared at the 1st, 2nd, 4th, 8th... `add` since the flow last waited. A loop
+    that changes it is caught at once, and the count then starts again.
+    """
+
+    def __init__(self, value: Any) -> None:
+        self._value, self._snapshot, self._length = value, _snapshot(value), _length(value)
+        self._uses = 0
+
+    def is_unchanged(self) -> bool:
+        if len(self._snapshot) > _SMALL:
+            if not self._uses:
+                asyncio.get_running_loop().call_soon(setattr, self, "_uses", 0)
+            self._uses += 1
+            if self._uses.bit_count() > 1:
+                return _length(self._value) == self._length
+        return _snapshot(self._value) == self._snapshot
 
 
-def _snapshot(value: Any) -> bytes | None:
+def _may_change(value: Any) -> bool:
+    return not isinstance(value, (str, bytes, int, float, types.ModuleType, *_UNCHANGING))
+
+
+def _length(value: Any) -> int:
+    return len(value) if isinstance(value, list | dict | set) else 0
+
+
+def _snapshot(value: Any) -> bytes:
     try:
         return pickle.dumps(value)
     except Exception:
-        return None
+        return b""
 
 
 class Shipper:
@@ -152,6 +172,8 @@ class Shipper:
         def reduce(item: Any) -> Any:
             if isinstance(item, Vertex):
                 return functions.result_of, (indices[item],)
+            if type(item) is types.CodeType:  # cloudpickle would drop the name of its file
+                return marshal.loads, (marshal.dumps(item),)
             if not hasattr(type(item), "cache_info"):
                 return None
             own = item.__module__ in scripts

@@ -83,6 +83,21 @@ class Source:
             found = [it for it in found if _holds(it, positions)] or found
         return digest_of(ascii(_plain(found)))
 
+    def outline_of_class(self, name: str) -> tuple[str, list[list[str]]]:
+        """A digest of all but its methods, and the dotted names in that."""
+        outline = [
+            part
+            for node in self._nodes
+            if isinstance(node, ast.ClassDef) and node.name == name
+            for part in (*node.decorator_list, *node.keywords, *node.body)
+            if not isinstance(part, _FUNCTIONS)
+        ]
+        return digest_of(ascii(_plain(outline))), [it for part in outline for it in _dotted(part)]
+
+    @functools.cached_property
+    def _nodes(self) -> list[ast.AST]:
+        return list(ast.walk(self._tree)) if self._tree else []
+
     def _index(self) -> None:
         self._compiled = set()
         if not self._tree:
@@ -90,19 +105,25 @@ class Source:
         with warnings.catch_warnings(action="ignore"):
             flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
             self._compiled.update(nested_code(compile(self._tree, self.file, "exec", flags, True)))
-        for node in ast.walk(self._tree):
+        for node in self._nodes:
             if isinstance(node, _FUNCTIONS):
                 first = [*getattr(node, "decorator_list", ()), node][0]
                 key = first.lineno, getattr(node, "name", "<lambda>")
                 self._definitions.setdefault(key, []).append(node)
 
-    @functools.cached_property
-    def _imports(self) -> list[ast.AST]:
-        nodes = ast.walk(self._tree) if self._tree else ()
-        return [node for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)]
+    def added_folders(self, cwd: str) -> list[str]:
+        """Where it may extend `sys.path` to. It is not run, so any likely start is tried."""
+        starts = [cwd, *(relative_search(self.file, level)[0] for level in (1, 2, 3))]
+        return [
+            os.path.join(start, *_texts(node.args[-1]))
+            for node in self._nodes
+            if isinstance(node, ast.Call) and node.args
+            if next(_dotted(node.func), [])[:2] == ["sys", "path"]
+            for start in starts
+        ]
 
     def imported_files(self, search: list[str]) -> Iterator[str]:
-        for node in self._imports:
+        for node in self._nodes:
             if isinstance(node, ast.Import):
                 for alias in node.names:
                     yield from module_files(alias.name, (), search)
@@ -110,6 +131,24 @@ class Source:
                 names = [alias.name for alias in node.names]
                 folders = relative_search(self.file, node.level) or search
                 yield from module_files(node.module or "", names, folders)
+
+
+def _dotted(node: ast.AST) -> Iterator[list[str]]:
+    """Each name that is read, with the attributes taken from it in turn."""
+    attributes: list[str] = []
+    while isinstance(node, ast.Attribute):
+        attributes, node = [node.attr, *attributes], node.value
+    if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+        yield [node.id, *attributes]
+    for child in ast.iter_child_nodes(node):
+        yield from _dotted(child)
+
+
+def _texts(node: ast.AST) -> Iterator[str]:
+    if isinstance(node, ast.Constant) and isinstance(node.value, str):
+        yield node.value
+    for child in ast.iter_child_nodes(node):
+        yield from _texts(child)
 
 
 def _holds(node: Any, positions: list[tuple[Any, Any]]) -> bool:
