@@ -99,7 +99,6 @@ class Contract:
     patience: float = 100  # seconds that a job may wait in the queue
     pause: float = 2  # seconds between queries
     lists_jobs = True  # False if `poll` can only ask about the ids that it is given
-    has_queues = True  # False if a wrong queue cannot be refused
     unknown_id = "999999"  # a well-formed id that the scheduler does not know
 
     @pytest.fixture
@@ -153,10 +152,9 @@ class Contract:
         assert trial.scheduler.explain([self.unknown_id], trial.call) == []
         trial.scheduler.cancel([self.unknown_id], trial.call)
 
-    def test_a_wrong_queue_or_flag_is_rejected_with_a_reason(self, trial: Trial) -> None:
-        wrong: list[dict[str, Any]] = [{"native": ["--no-such-flag"]}]
-        if self.has_queues:
-            wrong.append({"queue": "nowhere"})
-        for fields in wrong:
-            with pytest.raises(Rejected, match=r"\w"):
-                trial.submit(**fields)
+    @pytest.mark.parametrize("wrong", [{"queue": "nowhere"}, {"native": ["--no-such-flag"]}])
+    def test_a_wrong_queue_or_flag_is_rejected_with_a_reason(
+        self, trial: Trial, wrong: dict[str, Any]
+    ) -> None:
+        with pytest.raises(Rejected, match=r"\w"):
+            trial.submit(**wrong)

@@ -13,7 +13,6 @@ cluster, set SLURM_CLUSTERS, which every Slurm program reads.
 import contextlib
 import os
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from sennit.model.states import Cause
@@ -73,9 +72,7 @@ class Slurm:
         )
         if not number:
             return translating.listed_ids(self.poll([], call), request, reply)
-        if request.count == 1:
-            return [number]
-        return [f"{number}_{index}" for index in range(request.count)]
+        return translating.array_ids(number, request, "{}_{}", first=0)
 
     def _flags(self, request: Request) -> Iterator[str]:
         if any(flag.startswith(("-M", "--clusters")) for flag in request.native):
@@ -90,7 +87,7 @@ class Slurm:
             yield f"--array=0-{request.count - 1}"
         # sbatch refuses --mem beside --mem-per-cpu or --mem-per-gpu.
         if request.memory and not any(flag.startswith("--mem-per-") for flag in request.native):
-            yield from translating.option_flags("memory_flags", request, self.options)
+            yield from translating.option_flags(request, self.options, "memory_flags")
         if request.seconds:
             yield f"--time={translating.clock(translating.minutes(request.seconds) * 60)}"
         if request.queue:
@@ -120,11 +117,9 @@ class Slurm:
 
     def cancel(self, ids: Sequence[str], call: Call) -> None:
         # scancel asks the controller once for each argument, so elements go in ranges.
-        arrays = defaultdict(list)
-        for number, _, index in (id.partition("_") for id in ids if "_" in id):
-            arrays[number].append(int(index))
-        ranges = [f"{n}_[{','.join(translating.runs(indices))}]" for n, indices in arrays.items()]
-        _COMPLAINTS.about_jobs(["scancel"], [*(id for id in ids if "_" not in id), *ranges], call)
+        singles, arrays = translating.in_ranges(ids, "_")
+        elements = [f"{number}_[{','.join(ranges)}]" for number, ranges in arrays.items()]
+        _COMPLAINTS.about_jobs(["scancel"], singles + elements, call)
 
 
 def _jobs(table: str) -> Iterator[Job]:

@@ -1,6 +1,8 @@
 """What the plug-ins have in common: units, flags, long lists of ids and the sorting of errors."""
 
 import math
+import os
+import pwd
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -34,20 +36,28 @@ def clock(seconds: float) -> str:
     return f"{whole // 3600:02}:{whole // 60 % 60:02}:{whole % 60:02}"
 
 
-def option_flags(name: str, request: Request, defaults: Mapping[str, str]) -> list[str]:
-    """The flags in an option such as `--mem={mb}M`, which a site may write in its own way."""
-    template = request.options.get(name, defaults[name])
+def user() -> str:
+    return pwd.getpwuid(os.getuid()).pw_name  # $USER can be wrong after su
+
+
+def option_flags(request: Request, defaults: Mapping[str, str], *names: str) -> list[str]:
+    """The flags in options such as `--mem={mb}M`, which a site may write in its own way."""
     values = {
         "cpus": request.cpus,
         "mb": megabytes(request.memory),
         "mb_per_cpu": megabytes(request.memory / request.cpus),
+        "time": clock(request.seconds),
+        "minutes": minutes(request.seconds),
+        "queue": shlex.quote(request.queue),
+        "account": shlex.quote(request.account),
     }
+    template = "".join(request.options.get(name, defaults[name]) for name in names)
     try:
         return shlex.split(template.format(**values))
     except (LookupError, ValueError, AttributeError, TypeError):
         raise Rejected(
-            f"The setting {name} = {template!r} cannot be read. Write flags as for a shell, "
-            "with {cpus}, {mb} or {mb_per_cpu} where a number goes."
+            f"{template!r} in the setting {' or '.join(names)} cannot be read. Write flags as for "
+            f"a shell, with any of {', '.join(f'{{{name}}}' for name in values)}."
         ) from None
 
 
@@ -74,15 +84,22 @@ def expand(ranges: str) -> list[int]:
     ]
 
 
-def runs(numbers: Iterable[int]) -> list[str]:
-    """The reverse of `expand`: `3-5` and `9` for 3, 4, 5 and 9."""
-    spans: list[list[int]] = []
-    for number in sorted(set(numbers)):
-        if spans and spans[-1][1] == number - 1:
-            spans[-1][1] = number
+def in_ranges(ids: Iterable[str], separator: str) -> tuple[list[str], dict[str, list[str]]]:
+    """The jobs that are in no array, and each array's elements as ranges such as `3-5` and `9`."""
+    singles = []
+    arrays: dict[str, list[list[int]]] = {}
+    parts = (id.rstrip("]").partition(separator) for id in set(ids))
+    for number, index in sorted((number, int(index or -1)) for number, _, index in parts):
+        if index < 0:
+            singles.append(number)
+        elif number in arrays and arrays[number][-1][1] == index - 1:
+            arrays[number][-1][1] = index
         else:
-            spans.append([number, number])
-    return [f"{first}-{last}" if last > first else str(first) for first, last in spans]
+            arrays.setdefault(number, []).append([index, index])
+    return singles, {
+        number: [f"{first}-{last}" if last > first else str(first) for first, last in spans]
+        for number, spans in arrays.items()
+    }
 
 
 def only_match(pattern: str, reply: Reply) -> str | None:
@@ -97,6 +114,13 @@ def listed_ids(jobs: Iterable[Job], request: Request, reply: Reply) -> list[str]
     if sorted(found) != list(range(request.count)):
         raise NoAnswer(f"the answer to a submission names no job: {reply.words}")
     return [found[index] for index in range(request.count)]
+
+
+def array_ids(number: str, request: Request, form: str, first: int) -> list[str]:
+    """The ids by index, where `form` makes an element's id from the number and its own index."""
+    if request.count == 1:
+        return [number]
+    return [form.format(number, first + index) for index in range(request.count)]
 
 
 def output(reply: Reply) -> str:
