@@ -21,6 +21,7 @@ from sennit.model.launch import Launch
 from sennit.model.layout import Layout
 from sennit.model.options import parse_options
 from sennit.model.records import Param
+from sennit.model.sites import LOCAL
 from sennit.store.summary import Summary
 
 if TYPE_CHECKING:
@@ -97,6 +98,7 @@ def make_launch(source: formats.Source, options: Options) -> Launch:
         checked["retries"],
         only=only,
         until=until,
+        site=checked.get("site", LOCAL),
     )
     switches = {it: bool(options.get(it)) for it in ("paused", "redo", "keep", "retry")}
     return msgspec.structs.replace(launch, **switches)
@@ -105,7 +107,7 @@ def make_launch(source: formats.Source, options: Options) -> Launch:
 @contextlib.contextmanager
 def loaded(source: formats.Source, launch: Launch) -> Iterator[Workflow]:
     with formats.load(source) as workflow:
-        launch.ask_above = settings.read(workflow.file, launch.layout.root).ask_above
+        launch.ask_above, launch.sites = settings.read(workflow.file, launch.layout.root)
         yield workflow
 
 
@@ -153,7 +155,7 @@ def source_of(layout: Layout, history: History) -> str | None:
 
 
 def resume(run: Run, observer: supervisor.Observer | None = None, **changes: Any) -> Result:
-    """With the workflow and the number of cores that it last had."""
+    """With the workflow and the number of cores and the site that it last had."""
     history = run.history()
     source, began = source_of(run.layout, history), history.latest_pass
     if not source or not began:
@@ -162,6 +164,7 @@ def resume(run: Run, observer: supervisor.Observer | None = None, **changes: Any
             "Run it as before, and pass retry=True."
         )
     launch = msgspec.structs.replace(
-        Launch(run.layout, jobs=began.cpus), **{k: v for k, v in changes.items() if v}
+        Launch(run.layout, jobs=began.cpus, site=began.site),
+        **{k: v for k, v in changes.items() if v},
     )
     return execute(source, launch, observer or Quiet())

@@ -1,14 +1,18 @@
 """Which ready tasks to hand to a site now.
 
-A site gets a few more than it can run, so that no core waits for a round trip. How many more
-follows from how long tasks have been taking. The rest wait here, by priority.
+This machine gets a few more than it can run, so that no core waits for a round trip. How many more
+follows from how long tasks have been taking. A batch site says itself how many it will hold. The
+rest wait here, by priority.
 """
 
 import heapq
 import itertools
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Generic, Protocol, TypeVar
+
+from sennit.model.sites import LOCAL
 
 LEAD_SECONDS = 0.05
 LONGEST_LEAD = 1024  # tasks for each that fits
@@ -35,10 +39,10 @@ T = TypeVar("T")
 
 
 class Lane(Generic[T]):
-    """The tasks of one size. Each size is fed on its own, so that small ones can fill gaps."""
+    """A batch site's tasks, or this machine's of one size, so that small ones can fill gaps."""
 
-    def __init__(self, fit: int) -> None:
-        self.fit = fit
+    def __init__(self, site: str, fit: int) -> None:
+        self.site, self.fit = site, fit
         self.ready: list[Place[T]] = []
         self.out: Counter[int] = Counter()  # by priority
         self.total_out = 0
@@ -58,25 +62,28 @@ Place = tuple[int, int, T, Needs, Lane[T]]
 class Feeder(Generic[T]):
     def __init__(self, cpus: int, memory: int) -> None:
         self._cpus, self._memory = cpus, memory
-        self._lanes: dict[tuple[int, int], Lane[T]] = {}
+        self._lanes: dict[tuple[int, int] | str, Lane[T]] = {}
         self._held: dict[Limit, list[Place[T]]] = {}
         self._out: dict[T, Place[T]] = {}
         self._arrivals = itertools.count()
 
-    def push(self, task: T, needs: Needs, memory: int) -> None:
-        place = self._place(task, needs, memory)
+    def push(self, task: T, needs: Needs, memory: int, site: str) -> None:
+        place = self._place(task, needs, memory, site)
         heapq.heappush(place[4].ready, place)
 
-    def adopt(self, task: T, needs: Needs, memory: int) -> None:
+    def adopt(self, task: T, needs: Needs, memory: int, site: str) -> None:
         """Count a task that is already running."""
-        self._send(self._place(task, needs, memory))
+        self._send(self._place(task, needs, memory, site))
 
-    def take(self, wanted: Callable[[T], bool]) -> Iterator[T]:
-        """Each counts as out until `give_back`. Those no longer `wanted` are dropped."""
+    def take(self, wanted: Callable[[T], bool], window: Callable[[str], int]) -> Iterator[T]:
+        """Each counts as out until `give_back`. Those no longer `wanted` are dropped.
+
+        `window` says how many tasks a site may have out.
+        """
         while lanes := [
             (lane.ready[0], room, lane)
             for lane in self._lanes.values()
-            if lane.ready and (room := lane.room(-lane.ready[0][0])) > 0
+            if lane.ready and (room := self._room(lane, window(lane.site))) > 0
         ]:
             (urgency, *_), room, lane = min(lanes)
             for _ in range(room if len(lanes) == 1 else 1):
@@ -92,6 +99,24 @@ class Feeder(Generic[T]):
                     yield place[2]
                 if limits:
                     self._let_through(limits)
+
+    def _room(self, lane: Lane[T], window: int) -> int:
+        if lane.site != LOCAL:
+            return window - lane.total_out
+        room = lane.room(-lane.ready[0][0])
+        if window == sys.maxsize:
+            return room
+        return min(
+            room, window - sum(it.total_out for it in self._lanes.values() if it.site == LOCAL)
+        )
+
+    def drain(self) -> list[T]:
+        """Take out all that wait, in their order."""
+        places = []
+        for queue in (*(lane.ready for lane in self._lanes.values()), *self._held.values()):
+            places += queue
+            queue.clear()
+        return [place[2] for place in sorted(places)]
 
     def give_back(self, task: T, seconds: float | None = None) -> None:
         if place := self._out.pop(task, None):
@@ -109,15 +134,12 @@ class Feeder(Generic[T]):
                     limit.out -= 1
                 self._let_through(needs.limits)
 
-    @property
-    def has_ready(self) -> bool:
-        return any(lane.ready for lane in self._lanes.values())
-
-    def _place(self, task: T, needs: Needs, memory: int) -> Place[T]:
-        lane = self._lanes.get((needs.cpus, memory))
+    def _place(self, task: T, needs: Needs, memory: int, site: str) -> Place[T]:
+        key = (needs.cpus, memory) if site == LOCAL else site
+        lane = self._lanes.get(key)
         if lane is None:
             fit = min(self._cpus // needs.cpus, self._memory // (memory or 1))
-            lane = self._lanes[needs.cpus, memory] = Lane(max(1, fit))
+            lane = self._lanes[key] = Lane(site, max(1, fit))
         return (-needs.priority, next(self._arrivals), task, needs, lane)
 
     def _send(self, place: Place[T]) -> None:

@@ -4,6 +4,8 @@ import bisect
 from collections.abc import Callable, Container, Iterable, Iterator
 from typing import Any
 
+from msgspec.structs import replace
+
 from sennit.model import records as r
 from sennit.model.frames import ABSENT, UNKNOWN, Closed, Content, Ended, Released, Report, Started
 from sennit.model.records import EPOCH, Attempt, Entry
@@ -33,6 +35,7 @@ class History:
         self.hashes: dict[str, Content] = {}
         self.placed: dict[str, r.Placed] = {}
         self.workers: dict[str, r.Hired] = {}
+        self.submissions: dict[str, r.Submitted] = {}
         self.aliases: dict[str, str] = {}
         self.merges: dict[str, r.Merged] = {}
         self.forked_from: list[str] = []
@@ -49,6 +52,9 @@ class History:
             r.Retired: self._on_retired,
             r.Began: self._on_began,
             r.Clock: self._on_clock,
+            r.Submitted: self._on_submitted,
+            r.Requeued: self._on_requeued,
+            r.Settled: self._on_settled,
             r.Finished: lambda it: setattr(self, "finished", it),
             r.Remembered: lambda it: setattr(self, "remembered", it.params),
             r.Restoring: lambda it: setattr(self, "restoring", it.wanted),
@@ -79,7 +85,7 @@ class History:
         yield from (r.Hashed(*item) for item in self.hashes.items())
         yield from (r.Aliased(*item) for item in self.aliases.items())
         yield from map(r.Forked, self.forked_from)
-        for table in (self.placed, self.workers, self.merges, self.entries):
+        for table in (self.placed, self.workers, self.merges, self.entries, self.submissions):
             yield from table.values()
 
     @property
@@ -141,6 +147,8 @@ class History:
         attempt = self.live.get(started.ticket)
         if attempt and (entry := self.entries.get(attempt.path)):
             attempt.began = started.time
+            if started.job:
+                attempt.job, attempt.host, entry.note = started.job, started.host, ""
             self._move(entry, "running")
             for file in entry.spec.outputs:
                 self._place(file, UNKNOWN)
@@ -176,16 +184,33 @@ class History:
             entry.caught, entry.leeway, entry.displaced_by = False, "", ""
         else:
             entry.attempts = (attempt,)
-        entry.live = None
+        entry.live, entry.note = None, ""
         self._move(entry, "done" if succeeded else "stopped" if ended.stopped else "failed")
         if succeeded and attempt.outputs:
             self._index(attempt)
+
+    def _on_submitted(self, submitted: r.Submitted) -> None:
+        self.submissions[submitted.token] = submitted
+        for ticket, job in zip(submitted.tickets, submitted.jobs, strict=False):
+            if attempt := self.live.get(ticket):
+                attempt.job = attempt.job or job
+
+    def _on_settled(self, settled: r.Settled) -> None:
+        self.submissions.pop(settled.token, None)
+
+    def _on_requeued(self, requeued: r.Requeued) -> None:
+        attempt = self.live.get(requeued.ended.ticket)
+        entry = self.entries.get(attempt.path) if attempt else None
+        if attempt and entry and entry.live is attempt and attempt.purpose != "rebuild":
+            ended = replace(requeued.ended, outputs=None)
+            entry.attempts = (*continued(entry), replace(attempt, ended=ended, stamp=self.clock))
+            attempt.purpose = "retry"
 
     def _on_released(self, released: Released) -> None:
         for ticket in released.tickets:
             attempt = self.live.pop(ticket, None)
             if attempt and (entry := self.entries.get(attempt.path)) and entry.live is attempt:
-                entry.live = None
+                entry.live, entry.note = None, ""
                 self._move(entry, "done" if attempt.purpose == "rebuild" else "waiting")
 
     def _on_entry(self, entry: Entry) -> None:

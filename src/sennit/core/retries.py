@@ -23,12 +23,11 @@ def failures(attempts: Sequence[Attempt]) -> Counter[str]:
 
 
 def may_retry(attempts: Sequence[Attempt], spec: Spec, retries: int) -> bool:
-    """Losses are not the task's fault, and a list of limits brings its own attempts."""
+    """A few losses are not the task's fault, and a list of limits brings its own attempts."""
     causes = failures(attempts)
     if any(causes[cause] for cause in _FINAL):
         return False
-    if causes.pop("lost", 0) + causes.pop("preempted", 0) > MOST_LOSSES:
-        return False
+    causes["lost"] = max(0, causes["lost"] + causes.pop("preempted", 0) - MOST_LOSSES)
     for cause, amounts in (("timeout", spec.time), ("memory", spec.memory)):
         causes[cause] -= min(causes[cause], max(0, len(amounts) - 1))
     return causes.total() <= retries

@@ -1,7 +1,7 @@
 """Taking a task that must run through its queue, its files and its attempts."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, Protocol
 
 from sennit.core import retries
@@ -13,13 +13,15 @@ from sennit.engine.filestate import FileState, Plan
 from sennit.engine.judge import Judge, digests
 from sennit.engine.ledger import Ledger
 from sennit.engine.orders import Orders, grant
+from sennit.engine.routing import Routing
 from sennit.engine.steps import perform_step
 from sennit.flow.node import Node
 from sennit.model.errors import UsageError
 from sennit.model.frames import UNKNOWN, Content, Ended, Files, Released, Start
 from sennit.model.records import Attempt, Hashed, Placed, Record
+from sennit.model.sites import AT_SITE, LOCAL
 from sennit.model.states import TASKS, Cause
-from sennit.sites.base import Site
+from sennit.sites.group import Sites
 from sennit.store.versions import Versions
 from sennit.system import content
 
@@ -52,7 +54,8 @@ class Dispatcher:
     def __init__(
         self,
         ledger: Ledger,
-        site: Site,
+        sites: Sites,
+        routing: Routing,
         orders: Orders,
         files: FileState,
         judge: Judge,
@@ -61,35 +64,41 @@ class Dispatcher:
         background: Background,
         listener: Listener,
     ) -> None:
-        self._ledger, self._history, self._site, self._orders = ledger, ledger.history, site, orders
+        self._ledger, self._history, self._orders = ledger, ledger.history, orders
+        self._sites, self._site_of = sites, routing.site_of
         self._files, self._judge, self._disk, self._versions = files, judge, disk, versions
         self._background, self._listener = background, listener
-        self._feeder: Feeder[Node] = Feeder(site.cpus, site.memory)
+        self._feeder: Feeder[Node] = Feeder(sites.local.cpus, sites.local.memory)
         self.queued: dict[Node, Why] = {}  # from `queue` until the last attempt has ended
         self.out: dict[int, tuple[Node, Attempt]] = {}
         self.due: list[Node] = []  # they need no place in the feeder, or have one already
         self._staged: list[tuple[Node, Plan]] = []
+        self._moving: dict[str, list[Node]] = {}  # files, with the tasks that wait for them to rest
         self._rebuilding: dict[Node, list[Node]] = {}  # with the tasks that wait for it
         self._rebuilt_for: set[tuple[Node, Node]] = set()
         self._bounces: dict[Node, int] = {}
         self._attempts: list[Record] = []
-        self._starts: list[Start] = []
+        self._starts: dict[str, list[Start]] = {}  # by site
         self.has_started = False
 
     def queue(self, node: Node, why: Why = _NEW) -> None:
         self.queued[node] = why
         if node.kind not in TASKS:
             self.due.append(node)
-        elif node.scope.memory:
-            entry = self._history.entries.get(node.path)
-            self._feeder.push(node, node.scope, grant(node, entry, why.purpose == "retry")[0])
-        else:
-            self._feeder.push(node, node.scope, 0)
+            return
+        scope, memory = node.scope, 0
+        if scope.memory:
+            memory = grant(node, self._history.entries.get(node.path), why.purpose == "retry")[0]
+        self._feeder.push(node, scope, memory, self._site_of(scope))
+
+    def reroute(self) -> None:
+        self._wake(self._feeder.drain())
 
     def adopt(self, node: Node, attempt: Attempt) -> None:
         self.queued[node] = Why(attempt.reason, "run")
         self.out[attempt.ticket] = node, attempt
-        self._feeder.adopt(node, node.scope, max(node.scope.memory, default=0))
+        site = attempt.worker[1:] if attempt.worker.startswith(AT_SITE) else LOCAL
+        self._feeder.adopt(node, node.scope, max(node.scope.memory, default=0), site)
         if node.files:
             uses = (attempt.inputs or {}) | dict.fromkeys(node.files.outputs, WRITE)
             self._files.locks.seize(node, uses)
@@ -98,7 +107,7 @@ class Dispatcher:
         """False if it is running, in which case it is cancelled, and ends later."""
         entry = self._history.entries.get(node.path)
         if entry and entry.live and entry.live.ticket in self.out:
-            self._site.cancel([entry.live])
+            self._sites.cancel([entry.live])
             return False
         self.queued.pop(node, None)
         self._feeder.give_back(node)
@@ -117,26 +126,30 @@ class Dispatcher:
                 self._assign(node, plan)
             for node in due:
                 self._prepare(node)
-            for node in self._feeder.take(self.queued.__contains__):
+            for node in self._feeder.take(self.queued.__contains__, self._sites.window):
                 if node.files:
                     self._prepare(node)
                 else:
                     self._assign(node, None)
         self._ledger.record_all(self._attempts)
         self._ledger.commit()
-        if self._starts:
-            self._site.send(self._starts)
-        self._attempts, self._starts = [], []
+        for site, starts in self._starts.items():
+            self._sites.get(site).send(starts)
+        self._attempts, self._starts = [], {}
 
     # Before an attempt
 
     def _prepare(self, node: Node) -> None:
         if node not in self.queued:
             return
+        if self._moving and node.files and self._awaits_rest(node, node.files.inputs):
+            return
         try:
             plan = self._files.plan(node)
         except Unread:
             self._disk.when_read(functools.partial(self.due.append, node))
+            return
+        if self._moving and self._awaits_rest(node, [change.file for change in plan.changes]):
             return
         gone = [(it, file) for it, file in plan.rebuild if (node, it) not in self._rebuilt_for]
         if gone:
@@ -148,6 +161,13 @@ class Dispatcher:
             self._listener.remark(node, f"another task is using {file}")
         else:
             self._stage(node, plan)
+
+    def _awaits_rest(self, node: Node, files: Iterable[str]) -> bool:
+        """Readers share a lock, so several may want one version put back. The first does it."""
+        file = next((file for file in files if file in self._moving), None)
+        if file is not None:
+            self._moving[file].append(node)
+        return file is not None
 
     def _await_rebuild(self, node: Node, producer: Node, file: str) -> None:
         self._feeder.give_back(node)
@@ -168,6 +188,7 @@ class Dispatcher:
             self._assign(node, plan)
             return
         self._ledger.commit()
+        self._moving.update((file, []) for file in moving)
         self.has_started = True
 
         def work() -> dict[str, Content] | OSError:
@@ -180,6 +201,8 @@ class Dispatcher:
 
     def _on_staged(self, node: Node, plan: Plan, after: dict[str, Content] | OSError) -> None:
         self._disk.look_again()
+        for change in plan.changes:
+            self.due += self._moving.pop(change.file)
         if isinstance(after, OSError):
             self._refuse(node, "transfer", f"a file could not be saved or restored: {after}")
             return
@@ -196,7 +219,8 @@ class Dispatcher:
             self._release(node)
             return
         is_task = node.kind in TASKS
-        attempt = self._orders.attempt(node, self._site.worker() if is_task else "")
+        site = self._site_of(node.scope)
+        attempt = self._orders.attempt(node, self._sites.get(site).worker() if is_task else "")
         attempt.reason, attempt.purpose = why
         attempt.inputs = plan.inputs or None if plan else None
         if not is_task:
@@ -213,7 +237,7 @@ class Dispatcher:
             order.files = self._files_of(node, scripts or {})
         self.out[attempt.ticket] = node, attempt
         self._attempts.append(attempt)
-        self._starts.append(order)
+        self._starts.setdefault(site, []).append(order)
         self.has_started = True
 
     def _files_of(self, node: Node, scripts: dict[str, Content]) -> Files:

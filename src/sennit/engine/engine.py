@@ -38,19 +38,21 @@ class Engine:
     def __init__(
         self, owner: Ownership, launch: Launch, workflow: Workflow, observer: Observer
     ) -> None:
-        self._owner, self._site, self._history = owner, owner.site, owner.history
+        self._owner, self._sites, self._history = owner, owner.sites, owner.history
         self._observer = observer
         born = self._history.clock
         reopening = Reopening(
             born if launch.retry else owner.last_heard, launch.retry, launch.cause
         )
+        local = self._local = owner.sites.local
         self._setting = Setting(
-            launch, workflow, owner.ledger, self._site.cpus, self._site.memory, born, reopening
+            launch, workflow, owner.ledger, local.cpus, local.memory, born, reopening
         )
         self._requests: queue.SimpleQueue[Request] = queue.SimpleQueue()
         self._paused = launch.paused
         self._at_rest = False  # paused, and no worker holds a task that it has not started
         self.stopping = self._restart = self._rang = False
+        self.is_ending_tasks = False  # so no flow is blocking it
         self.is_under_way = False  # the workflow has been accepted, and the journal says so
         self._loop: Loop | None = None
         self._pass: Execution | None = None
@@ -58,6 +60,14 @@ class Engine:
         self._listening: tuple[socket.socket, int] | None = None
         self._next_poll = 0.0
         self._settled = True
+        owner.sites.on_news = self._ring
+        if self._paused:
+            owner.sites.recall()
+
+    def _ring(self) -> None:
+        self._rang = True
+        if self._loop:
+            self._loop.wake()
 
     @property
     def state(self) -> RunState:
@@ -70,7 +80,7 @@ class Engine:
     def request(self, request: Request) -> None:
         if request.action == "stop":
             self.stopping = True
-            self._site.interrupt()
+            self._local.interrupt()
         self._requests.put(request)
         if self._loop:
             self._loop.wake()
@@ -81,7 +91,7 @@ class Engine:
                 pass
             return result
         finally:
-            self._site.dismiss()
+            self._sites.dismiss()
             if self.is_under_way and not self._owner.trouble:
                 self._owner.ledger.commit()
 
@@ -89,7 +99,7 @@ class Engine:
         self._ran_before, self._restart, self._listening = self.ran, False, None
         loop = self._loop = Loop()
         epoch = max(self._history.clock // EPOCH + 1, self._owner.lease.generation)
-        this = self._pass = Execution(self._setting, epoch, loop.wake, self._site, self._observer)
+        this = self._pass = Execution(self._setting, epoch, loop.wake, self._sites, self._observer)
         try:
             loop.drive(this.start, self._on_idle, lambda: setattr(this.tree, "closed", True))
         except Keep:
@@ -102,7 +112,7 @@ class Engine:
             this.close()
         if self.stopping:
             self._end_all_tasks()
-            return self._finish(Result("stopped", interrupted=True))
+            return Result("stopped", interrupted=True)
         self._restore_last_versions(this)
         if self._restart or this.again or self._has_hollow_results(this):
             return None
@@ -113,7 +123,7 @@ class Engine:
         assert this
         assert loop
         while not self._requests.empty():
-            self._obey(self._requests.get())
+            self._obey(self._requests.get(), this)
         if self.stopping or self._restart:
             loop.stop()
             return 0
@@ -150,7 +160,7 @@ class Engine:
             it.began or not it.worker for it in self._history.live.values()
         )
         if is_due:
-            quick = self._site.has_adopted or this.watches.nodes
+            quick = self._local.has_adopted or this.watches.nodes
             self._next_poll = now + (QUICK_POLL if quick else POLL)
         return 0 if self._rang else max(self._next_poll - now, 0.001)
 
@@ -158,13 +168,13 @@ class Engine:
         self._rang = False
         if self._owner.trouble:
             raise self._owner.trouble
-        if records := self._site.collect():
+        if records := self._sites.collect():
             this.absorb(records)
         elif not self._history.live:
             self._owner.lease.check()
 
     def _listen(self, loop: Loop) -> None:
-        doorbell = self._site.doorbell
+        doorbell = self._local.doorbell
         if doorbell is not (self._listening[0] if self._listening else None):
             if self._listening:
                 loop.remove_reader(self._listening[1])
@@ -172,20 +182,34 @@ class Engine:
             if doorbell:
                 loop.add_reader(doorbell.fileno(), setattr, self, "_rang", True)
 
-    def _obey(self, request: Request) -> None:
+    def _obey(self, request: Request, this: Execution) -> None:
         if request.action == "retry":
             reopening = Reopening(self._history.clock, True, request.cause)
             self._setting, self._restart = self._setting._replace(reopening=reopening), True
+        elif request.action == "limit":
+            self._sites.limit(request.site, request.limits)
+        elif request.action == "retarget":
+            launch = self._setting.launch
+            launch.target = request.site
+            if request.settings:
+                launch.sites = launch.sites | {request.site: request.settings}
+                self._sites.describe(request.settings)
+            self._sites.recall(sparing=request.site)
+            this.dispatcher.reroute()
         elif request.action != "stop":
             self._paused = request.action == "pause"
             if self._paused:
-                self._site.recall()
+                self._sites.recall()
 
     def _end_all_tasks(self) -> None:
+        self.is_ending_tasks = True
         if not self.is_under_way:
             self._owner.ledger.commit()
             self.is_under_way = True
-        self._owner.end_all_tasks()
+        try:
+            self._owner.end_all_tasks()
+        finally:
+            self._finish(Result("stopped", interrupted=True))
 
     def _restore_last_versions(self, this: Execution) -> None:
         this.disk.look_again()

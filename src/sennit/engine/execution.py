@@ -19,7 +19,7 @@ from sennit.model.errors import TaskFailed, UsageError
 from sennit.model.frames import Ended
 from sennit.model.records import Attempt, Moved, Record
 from sennit.model.states import FINISHED, TASKS
-from sennit.sites.base import Site
+from sennit.sites.group import Sites
 from sennit.system import blobs
 from sennit.system.tracebacks import flow_error, place
 
@@ -41,14 +41,20 @@ class Keep(Exception):
 
 class Execution(Replay):
     def __init__(
-        self, setting: Setting, epoch: int, wake: Callable[[], None], site: Site, observer: Observer
+        self,
+        setting: Setting,
+        epoch: int,
+        wake: Callable[[], None],
+        sites: Sites,
+        observer: Observer,
     ) -> None:
         super().__init__(setting, epoch, wake)
-        self._site, self._observer = site, observer
+        self._sites, self._observer = sites, observer
         self._orders = Orders(self.tree, self.history, self.shipper, epoch)
         self.dispatcher = Dispatcher(
             self.ledger,
-            site,
+            sites,
+            self.routing,
             self._orders,
             self.files,
             self.judge,
@@ -173,7 +179,7 @@ class Execution(Replay):
         self.notes.flush()
         self.dispatcher.dispatch(paused or bool(self.dying))
         if self._outdated:
-            self._site.cancel(self._outdated)
+            self._sites.cancel(self._outdated)
             self._outdated = []
         self.disk.start_reading()
         has_due = self.dispatcher.has_work and not (paused or self.dying)

@@ -61,6 +61,7 @@ class Orders:
         )
         if scope.memory or scope.time:
             order.memory, order.seconds = grant(node, entry, attempt.purpose == "retry")
+        order.native = scope.native
         if node.kind == "command":
             order.command = node.work
             return order

@@ -11,10 +11,12 @@ from sennit.engine.inspection import summarise
 from sennit.engine.ledger import Ledger
 from sennit.model.errors import StorageError
 from sennit.model.frames import Capacity, Released
+from sennit.model.launch import Launch
 from sennit.model.layout import Layout
 from sennit.model.records import Hashed, Placed, Restoring
 from sennit.model.states import RunState
-from sennit.sites.local import LocalSite
+from sennit.sites.base import Books
+from sennit.sites.group import Sites
 from sennit.store import journal, lease, summary
 from sennit.store.versions import Change, Versions
 from sennit.system import files, machine
@@ -23,16 +25,22 @@ COMPACT_ABOVE = 10_000  # records, and only if most of them are superseded
 
 
 class Ownership:
-    def __init__(
-        self, layout: Layout, held: lease.Lease, notify: Callable[[str], None], jobs: int | None
-    ) -> None:
-        self.layout, self.lease, self._notify = layout, held, notify
+    def __init__(self, launch: Launch, held: lease.Lease, notify: Callable[[str], None]) -> None:
+        self.layout, self.lease, self._notify = launch.layout, held, notify
         self.history = History()
         self.journal = self._open_journal()
         self.ledger = Ledger(self.history, self._write)
         self.last_heard = self.history.clock  # no engine has seen a later ending
-        size = Capacity(jobs or machine.cpus(), machine.memory())
-        self.site = LocalSite(layout, self.history, self.ledger.record, size)
+        size, ledger = Capacity(launch.jobs or machine.cpus(), machine.memory()), self.ledger
+        books = Books(
+            self.layout,
+            self.history,
+            ledger.record,
+            self._persist,
+            lambda: ledger.is_committed,
+            notify,
+        )
+        self.sites = Sites(books, size, launch.sites)
         self.trouble: StorageError | None = None  # found by the heartbeat
 
     def _open_journal(self) -> journal.Journal:
@@ -67,14 +75,21 @@ class Ownership:
         self.lease.check()
         self.journal.commit(lines)
 
+    def _persist(self) -> None:
+        self.ledger.commit()
+        with journal.reporting(self.layout.state):
+            self.journal.sync()
+
     def recover(self) -> None:
         """Take in what happened while there was no engine."""
         if steps := [ticket for ticket, it in self.history.live.items() if not it.worker]:
             self.ledger.record(Released(steps))
-        while records := self.site.collect():
+        self.sites.adopt()
+        while (records := self.sites.collect()) or self.sites.is_calling:
             self.ledger.record_all(records)
-        if self.site.damaged:
-            self._notify(f"{self.site.damaged} reports from a worker were damaged and left out.")
+            time.sleep(0 if records else 0.005)
+        if damaged := self.sites.local.damaged:
+            self._notify(f"{damaged} reports from a worker were damaged and left out.")
         self.ledger.commit()
         self.restore()
 
@@ -89,21 +104,23 @@ class Ownership:
             self.ledger.commit()
 
     def end_all_tasks(self) -> None:
-        """Returns only when they are gone."""
-        self.site.cancel(list(self.history.live.values()))
-        self.site.interrupt()
+        """Returns only when they are gone. Raises if some jobs cannot be cancelled."""
+        self.sites.cancel(list(self.history.live.values()))
+        self.sites.local.interrupt()
         while self.history.live:
+            self.sites.check_cancels()
             time.sleep(0.005)
-            self.ledger.record_all(self.site.collect())
+            self.ledger.record_all(self.sites.collect())
             self.ledger.commit()
 
     def abandon(self) -> None:
         """A flow is blocking the engine's thread, which must write nothing if it ever goes on."""
         self.trouble = StorageError("The run was stopped.")
 
-    def publish(self, state: RunState, ran: int = 0) -> None:
+    def publish(self, state: RunState, ran: int = 0, message: str = "") -> None:
         brief = summarise(self.history, state)
         brief.generation, brief.ran = self.lease.generation, ran
+        brief.message = brief.message or message
         summary.write(self.layout, brief)
 
     def keep_alive(self, leaving: threading.Event) -> None:
@@ -118,18 +135,18 @@ class Ownership:
         if self.lease.is_held():
             self.journal.close()  # which puts it on disk
             if self.ledger.is_committed:
-                self.site.sweep()
+                self.sites.sweep()
 
 
 @contextlib.contextmanager
 def own(
-    layout: Layout, notify: Callable[[str], None], jobs: int | None = None
+    layout: Layout, notify: Callable[[str], None], launch: Launch | None = None
 ) -> Iterator[Ownership]:
     with contextlib.ExitStack() as stack:
         with journal.reporting(layout.state):
             held = lease.Lease(layout.state)
         stack.callback(held.release)
-        ownership = Ownership(layout, held, notify, jobs)
+        ownership = Ownership(launch or Launch(layout), held, notify)
         stack.callback(ownership.close)
         leaving = threading.Event()
         heart = threading.Thread(target=ownership.keep_alive, args=(leaving,), daemon=True)

@@ -23,6 +23,7 @@ from sennit.engine.notes import Notes
 from sennit.engine.orders import relocated
 from sennit.engine.producers import Producers, find_cycle
 from sennit.engine.review import Review
+from sennit.engine.routing import Routing
 from sennit.engine.selection import Selection
 from sennit.flow.canonical import Roots
 from sennit.flow.node import UNKNOWN_RESULT, Node
@@ -38,7 +39,6 @@ from sennit.model.frames import Blob
 from sennit.model.launch import Launch
 from sennit.model.records import EPOCH, Attempt, Began, Entry, Moved, Remembered
 from sennit.model.states import FINISHED, TASKS, Cause
-from sennit.model.units import format_size
 from sennit.store.versions import Versions
 from sennit.system import blobs
 
@@ -80,7 +80,8 @@ class Replay:
         )
         self.shipper = Shipper(Sources(workflow.sources), roots, workflow.scripts)
         pins = Pins(history, self._parameters.value_of, self.ledger.record, self.rehome)
-        self.tree = Tree(self.layout, history, pins, self.shipper, roots, self._never_fits)
+        self.routing = Routing(self.launch, setting.cpus, setting.memory)
+        self.tree = Tree(self.layout, history, pins, self.shipper, roots, self.routing.never_fits)
         self.background = Background(wake)
         self.disk = Disk(self.layout, self.ledger, self.background)
         self.versions = Versions(self.layout)
@@ -110,7 +111,7 @@ class Replay:
             epoch, time.time(), self.layout.root, file, workflow.entry, workflow.version, params
         )
         began.folder, began.cwd = os.path.dirname(workflow.file), self.layout.relative(os.getcwd())
-        began.cpus = self.setting.cpus
+        began.cpus, began.site = self.setting.cpus, launch.target or launch.site
         self.ledger.record(began)
         return values
 
@@ -296,9 +297,9 @@ class Replay:
             self.selection.held[node] = reason
             self.notes.remarks.append(Moved("waiting", [node.path], "the run was not asked for it"))
         elif (
-            (node.scope.cpus > 1 or node.scope.memory)
+            (node.scope.cpus > 1 or node.scope.memory or node.scope.site)
             and node.kind in TASKS
-            and (problem := self._never_fits(node.scope))
+            and (problem := self.routing.never_fits(node.scope))
         ):
             self.mistaken(node, UsageError(f"{node.path} can never start: {problem}."))
         else:
@@ -349,20 +350,6 @@ class Replay:
         self.failed(node, None)
         self.tree.fail(node, node.failure)
         self.notes.remarks.append(Moved("failed", [node.path], message, cause))
-
-    def _never_fits(self, scope: Scope) -> str:
-        cpus, memory, wanted = self.setting.cpus, self.setting.memory, max(scope.memory, default=0)
-        if scope.cpus > cpus:
-            return (
-                f"it needs {scope.cpus} cpus, and this run has {cpus}. "
-                f"Lower `cpus`, or pass -j {scope.cpus}"
-            )
-        if wanted > memory:
-            return (
-                f"it needs {format_size(wanted)} of memory, and this machine has "
-                f"{format_size(memory)}. Lower `memory`"
-            )
-        return ""
 
     # When nothing happens
 

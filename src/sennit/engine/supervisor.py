@@ -16,6 +16,7 @@ from sennit.engine.ownership import Ownership, own
 from sennit.flow.params import Parameters
 from sennit.flow.workflow import Workflow
 from sennit.model.launch import Launch
+from sennit.model.sites import LOCAL
 from sennit.store import journal, mailbox
 from sennit.store.summary import Summary
 
@@ -35,13 +36,17 @@ def supervise(launch: Launch, workflow: Workflow, observer: Observer) -> Result:
         merging.claim_unnamed(launch.layout)
     if not journal.current_file(launch.layout.state):  # so that bad input leaves nothing behind
         Parameters(workflow.main).values({}, launch.params)
+    if launch.site != LOCAL:
+        from sennit.sites import choosing
+
+        choosing.find(launch.site, launch.sites)
     if launch.only or launch.until:  # a mistyped path must not run everything in search of it
         from sennit.engine.preview import preview
 
         in_thread(lambda: preview(launch, workflow))
-    with fewer_collections(), own(launch.layout, observer.notice, launch.jobs) as owner:
-        if not owner.history.entries:
-            owner.site.worker()  # it starts while the flows do
+    with fewer_collections(), own(launch.layout, observer.notice, launch) as owner:
+        if not owner.history.entries and launch.site == LOCAL:
+            owner.sites.local.worker()  # it starts while the flows do
         engine = Engine(owner, launch, workflow, observer)
         result = _watch(engine, owner, observer)
         with journal.reporting(launch.layout.state):
@@ -56,7 +61,7 @@ def supervise(launch: Launch, workflow: Workflow, observer: Observer) -> Result:
 
 def _watch(engine: Engine, owner: Ownership, observer: Observer) -> Result:
     job = _Job(engine.run)
-    published, give_up = None, float("inf")
+    published, stopped_at, give_up = None, float("inf"), float("inf")
     while True:
         try:
             if job.finished.wait(TICK if published else TICK / 10):
@@ -67,17 +72,17 @@ def _watch(engine: Engine, owner: Ownership, observer: Observer) -> Result:
                 published = summary
                 with contextlib.suppress(OSError):  # the heartbeat reports a full disk
                     if owner.lease.is_held():
-                        owner.publish(summary.state, summary.ran)
+                        owner.publish(summary.state, summary.ran, summary.message)
             if published:
                 observer.progress(published)
         except KeyboardInterrupt:
-            if time.monotonic() > give_up - PATIENCE + ECHO:  # a second Ctrl-C
-                owner.site.interrupt(grace=False)
+            if time.monotonic() > stopped_at + ECHO:  # a second Ctrl-C
+                owner.sites.local.interrupt(grace=False)
                 give_up = min(give_up, time.monotonic() + 1)
             engine.request(mailbox.Request("stop", 0))
         if engine.stopping:
-            give_up = min(give_up, time.monotonic() + PATIENCE)
-            if time.monotonic() > give_up:
+            stopped_at = min(stopped_at, now := time.monotonic())
+            if now > give_up or (now > stopped_at + PATIENCE and not engine.is_ending_tasks):
                 owner.abandon()
                 raise KeyboardInterrupt
 
@@ -85,6 +90,7 @@ def _watch(engine: Engine, owner: Ownership, observer: Observer) -> Result:
 def _summary(engine: Engine, owner: Ownership, result: Result | None = None) -> Summary:
     summary = summarise(owner.history, result.state if result else engine.state)
     summary.ran = engine.ran
+    summary.message = summary.message or ("" if result else owner.sites.trouble)
     return summary
 
 

@@ -71,7 +71,7 @@ class Builder:
             node = self._command(parent, what, name, options, dependencies)
         if options:
             self._apply_file_options(node, options)
-        if (node.scope.cpus > 1 or node.scope.memory) and not node.flow:
+        if (node.scope.cpus > 1 or node.scope.memory or node.scope.site) and not node.flow:
             problem = self._tree.never_fits(node.scope)
             if problem and not success(self._tree.history.entries.get(node.path)):
                 raise UsageError(f"{node.path} can never start: {problem}.")

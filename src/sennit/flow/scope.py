@@ -9,7 +9,7 @@ from sennit.core.feeder import Limit
 from sennit.model.layout import Layout
 from sennit.system.content import digest_of
 
-_REPLACED = ("wait", "cpus", "memory", "time", "retries", "priority")
+_REPLACED = ("wait", "cpus", "memory", "time", "retries", "priority", "site", "native")
 
 
 class Scope(msgspec.Struct):
@@ -27,6 +27,8 @@ class Scope(msgspec.Struct):
     retries: int = 0
     priority: int = 0
     limits: tuple[Limit, ...] = ()
+    site: str = ""  # empty for the run's own
+    native: dict[str, tuple[str, ...]] | None = None
 
     def derive(
         self, options: dict[str, Any], layout: Layout, hide: Callable[[str], str]

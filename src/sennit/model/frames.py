@@ -62,6 +62,7 @@ class Start(Data, tag="start"):
     env: dict[str, str] | None = None
     results: list[Blob] | None = None  # of the nodes among the arguments
     files: Files | None = None
+    native: dict[str, tuple[str, ...]] | None = None  # by site or scheduler, or under "" for any
 
 
 class Cancel(Data, tag="cancel"):
@@ -80,6 +81,8 @@ class Capacity(Data, tag="capacity"):
 class Started(Data, tag="started"):
     ticket: int
     time: float
+    job: str = ""  # these two are for a batch job
+    host: str = ""
 
 
 class Ended(Data, tag="ended"):

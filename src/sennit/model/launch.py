@@ -4,6 +4,7 @@ import msgspec
 
 from sennit.model.layout import Layout
 from sennit.model.records import Param
+from sennit.model.sites import LOCAL, SiteSettings
 
 
 class Launch(msgspec.Struct):
@@ -19,3 +20,6 @@ class Launch(msgspec.Struct):
     retry: bool = False  # also reopen failures that a flow caught
     cause: str | None = None  # with `retry`: only failures of this cause
     ask_above: float = 3600  # seconds of finished work that may be discarded without asking
+    site: str = LOCAL  # for the tasks that name none
+    sites: dict[str, SiteSettings] = {}
+    target: str = ""  # set by `retarget`

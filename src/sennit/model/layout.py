@@ -20,7 +20,8 @@ class Layout(NamedTuple):
         return os.path.join(self.state, *parts)
 
     def worker_file(self, worker: str, kind: str) -> str:
-        return self.at("workers", f"{worker}.{kind}")
+        """A batch job's worker is called TOKEN/INDEX."""
+        return self.at("jobs" if "/" in worker else "workers", f"{worker}.{kind}")
 
     def on_disk(self, file: str) -> str:
         return os.path.join(self.root, file)

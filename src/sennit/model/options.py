@@ -1,5 +1,6 @@
 """The options of `node.add` and of Sennit JSON: how each is checked, and its JSON Schema."""
 
+import contextlib
 import operator
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -9,7 +10,7 @@ from sennit.model.errors import UsageError, suggest
 from sennit.model.units import parse_duration, parse_size
 
 
-def _whole(least: int | None = None) -> Callable[[Any], int]:
+def whole(least: int | None = None) -> Callable[[Any], int]:
     def parse(value: Any) -> int:
         if hasattr(value, "__index__") and not isinstance(value, bool):
             number = operator.index(value)
@@ -63,9 +64,26 @@ def _env(value: Any) -> dict[str, str]:
 
 
 def _site(value: Any) -> str:
-    if value != "local":
-        raise ValueError('"local", the only site in this version')
-    return "local"
+    if not isinstance(value, str) or not value or not value.isprintable():
+        raise ValueError('the name of a site, such as "slurm" or "local"')
+    return value
+
+
+def parse_flags(value: Any) -> tuple[str, ...]:
+    """A text is split as a shell would split it, and a list is taken word for word."""
+    import shlex
+
+    with contextlib.suppress(ValueError):
+        words = shlex.split(value) if isinstance(value, str) else value
+        is_list = isinstance(words, list | tuple)
+        if is_list and all(isinstance(word, str) and word.isprintable() for word in words):
+            return tuple(words)
+    raise ValueError('a scheduler\'s flags, such as "--qos=long" or ["--qos", "long"]')
+
+
+def _native(value: Any) -> dict[str, tuple[str, ...]]:
+    by_site = _props(value) if isinstance(value, Mapping) else {"": value}
+    return {site: parse_flags(flags) for site, flags in by_site.items()}
 
 
 class Option(NamedTuple):
@@ -79,6 +97,7 @@ def _one_or_more(item: dict[str, Any]) -> dict[str, Any]:
 
 _TEXT = {"type": "string", "minLength": 1}
 _AMOUNT = {"type": ["string", "number"]}
+_FLAGS = _one_or_more({"type": "string"})
 _VARIABLES = {"type": "object", "additionalProperties": {"type": ["string", "number", "boolean"]}}
 
 OPTIONS = {
@@ -91,16 +110,19 @@ OPTIONS = {
     "stdin": Option(parse_path, _TEXT),
     "stdout": Option(parse_path, _TEXT),
     "stderr": Option(parse_path, _TEXT),
-    "cpus": Option(_whole(1), {"type": "integer", "minimum": 1}),
+    "cpus": Option(whole(1), {"type": "integer", "minimum": 1}),
     "memory": Option(_per_attempt(parse_size), _one_or_more(_AMOUNT)),
     "time": Option(_per_attempt(parse_duration), _one_or_more(_AMOUNT)),
-    "retries": Option(_whole(0), {"type": "integer", "minimum": 0}),
-    "priority": Option(_whole(), {"type": "integer"}),
+    "retries": Option(whole(0), {"type": "integer", "minimum": 0}),
+    "priority": Option(whole(), {"type": "integer"}),
     "site": Option(_site, _TEXT),
-    "limit": Option(_whole(1), {"type": "integer", "minimum": 1}),
+    "native": Option(
+        _native, {"anyOf": [_FLAGS, {"type": "object", "additionalProperties": _FLAGS}]}
+    ),
+    "limit": Option(whole(1), {"type": "integer", "minimum": 1}),
 }
 FILE_OPTIONS = frozenset({"inputs", "outputs", "stdin", "stdout", "stderr"})
-_NOT_BUILT = "mpi gpus gpu_memory prefer_gpu cpu_fallback gpu_wait container native scratch scan"
+_NOT_BUILT = "mpi gpus gpu_memory prefer_gpu cpu_fallback gpu_wait container scratch scan"
 
 
 def parse_options(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -65,6 +65,8 @@ class Attempt(Data, tag="attempt"):
     outputs: dict[str, str] | None = None
     stamp: int = 0
     kept: bool = False  # accepted as it was, although something had changed
+    job: str = ""  # its id in a scheduler
+    host: str = ""  # ... and its node there
 
 
 class Param(Data):
@@ -140,6 +142,7 @@ class Began(Data, tag="began"):
     folder: str = ""  # where the file was
     cwd: str = ""
     cpus: int = 0
+    site: str = "local"
 
 
 class Finished(Data, tag="finished"):
@@ -194,6 +197,28 @@ class Hired(Data, tag="hired"):
     gone: bool = False
 
 
+class Submitted(Data, tag="submitted"):
+    """An array of batch jobs. It is journalled before it is submitted, and again with its ids."""
+
+    token: str
+    site: str
+    scheduler: str
+    tickets: list[int]
+    jobs: list[str] = []
+
+
+class Settled(Data, tag="settled"):
+    """Every job of a submission has been accounted for."""
+
+    token: str
+
+
+class Requeued(Data, tag="requeued"):
+    """A job has started again under its ticket. Its earlier start counts as an attempt."""
+
+    ended: Ended
+
+
 class Clock(Data, tag="clock"):
     stamp: int
 
@@ -218,5 +243,8 @@ Record = (
     | Forked
     | Restoring
     | Hired
+    | Submitted
+    | Settled
+    | Requeued
     | Clock
 )

@@ -1,26 +1,44 @@
-"""What the engine needs from a place where tasks run."""
+"""What the engine needs from a place where tasks run, and what such a place needs in turn."""
 
-from collections.abc import Sequence
-from typing import Protocol
+import os
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
 
+from sennit.core.history import History
 from sennit.model.frames import Start
+from sennit.model.layout import Layout
 from sennit.model.records import Attempt, Record
+
+_PACKAGES = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 
 
 class Site(Protocol):
-    cpus: int
-    memory: int
-
     def worker(self) -> str:
         """The worker that takes the next orders. Hiring one adds to the journal."""
 
     def send(self, orders: Sequence[Start]) -> None:
         """Their attempts must be in the journal already."""
 
-    def cancel(self, attempts: Sequence[Attempt]) -> None: ...
+    def cancel(self, attempts: Sequence[Attempt]) -> None:
+        """Those of other sites are ignored."""
 
     def recall(self) -> None:
         """Have everything that has not started released."""
 
     def collect(self) -> Sequence[Record]:
         """What has happened since the last call. The caller journals it before the next."""
+
+
+class Books(NamedTuple):
+    layout: Layout
+    history: History
+    record: Callable[[Record], None]
+    persist: Callable[[], None]  # what was recorded then survives even the death of this host
+    is_committed: Callable[[], bool]
+    notify: Callable[[str], None]
+
+
+def worker_command(python: str, module: str, *arguments: str) -> list[str]:
+    """The run directory is kept off its path, where a user's `signal.py` would be found."""
+    code = f"import sys; sys.path.append(sys.argv.pop(1)); import sennit.worker.{module}"
+    return [python, "-P", "-c", code, _PACKAGES, *arguments]

@@ -24,14 +24,12 @@ from sennit.model.frames import (
 )
 from sennit.model.layout import Layout
 from sennit.model.records import Attempt, Hired, Record
+from sennit.sites.base import worker_command
 from sennit.system import files, processes
 from sennit.system.spool import Spool, Tail
 
 SILENCE = 120.0  # seconds after which a worker on another host counts as dead
 MOST_FALSE_STARTS = 3
-_PACKAGES = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-# The run directory must not be on the worker's path, where a user's `signal.py` would be found.
-_START_WORKER = "import sys; sys.path.append(sys.argv.pop()); import sennit.worker.__main__"
 
 
 class _Worker:
@@ -94,7 +92,7 @@ class LocalSite:
         with theirs:
             pid = os.posix_spawn(
                 sys.executable,
-                [sys.executable, "-P", "-c", _START_WORKER, *self._layout, name, _PACKAGES],
+                worker_command(sys.executable, "__main__", *self._layout, name),
                 processes.environment_outside_tasks() | {processes.WORKER_VARIABLE: name},
                 file_actions=[
                     (os.POSIX_SPAWN_DUP2, fd, number)

@@ -9,22 +9,26 @@ from typing import Literal
 import msgspec
 
 from sennit.model.layout import Layout
+from sennit.model.sites import SiteSettings
 from sennit.system import files
 
-Action = Literal["stop", "pause", "resume", "retry"]
+Action = Literal["stop", "pause", "resume", "retry", "limit", "retarget"]
 
 
 class Request(msgspec.Struct):
     action: Action
     generation: int  # a request that its engine did not live to read is not for the next one
     cause: str | None = None
+    site: str = ""
+    settings: SiteSettings | None = None
+    limits: dict[str, int] = {}
 
 
 def post(layout: Layout, request: Request) -> str:
     """Returns the request's file, which the engine removes once it has acted."""
     files.make_folder(layout.at("requests"))
     file = layout.at("requests", f"{time.time_ns()}-{os.urandom(4).hex()}")
-    files.replace(file, msgspec.json.encode(request))
+    files.replace(file, msgspec.json.encode(request), 0o600)  # settings may hold a secret
     return file
 
 

@@ -74,6 +74,13 @@ def remove(path: str) -> None:
         os.unlink(path)
 
 
+def remove_trees(folders: list[str]) -> None:
+    import shutil
+
+    for folder in folders:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 def listing(folder: str) -> list[str]:
     try:
         return [name for name in os.listdir(folder) if not name.startswith(".")]

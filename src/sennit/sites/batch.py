@@ -1,0 +1,369 @@
+"""A site where each task is a job of a batch scheduler, and like tasks form an array."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+
+from msgspec.structs import replace
+
+from sennit.core.pace import Pace
+from sennit.model.frames import Ended, Released, Start
+from sennit.model.records import Attempt, Moved, Record, Settled, Submitted
+from sennit.model.sites import AT_SITE, SiteSettings
+from sennit.model.units import plural, some
+from sennit.sites import script
+from sennit.sites.base import Books
+from sennit.sites.errands import Errands
+from sennit.sites.listing import Listing
+from sennit.sites.schedulers.base import Busy, Job, Rejected, Request, Scheduler, TooMany
+from sennit.sites.schedulers.calling import Caller
+from sennit.sites.submitting import explain_rejection, request_for
+from sennit.sites.tracked import Tracked
+from sennit.system import files
+from sennit.system.slot import NEWS, Slot
+
+MOST_CANCELS = 3  # failed calls in a row, after which a stopping engine gives up
+LONGEST_STOP = 120  # times the site's `poll`
+
+
+class BatchSite:
+    """All of its state belongs to the engine's thread. Only the scheduler's calls run aside."""
+
+    def __init__(
+        self,
+        books: Books,
+        settings: SiteSettings,
+        scheduler: Scheduler,
+        errands: Errands,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._books, self._layout, self.settings = books, books.layout, settings
+        self._scheduler, self._errands, self._clock = scheduler, errands, clock
+        self._call = Caller(settings.timeout)
+        self._pace = Pace(settings.poll, clock())
+        self._largest_array = scheduler.largest_array
+        self._unsent: dict[int, Start] = {}
+        self._jobs: dict[int, Tracked] = {}  # by ticket
+        self._arrays: dict[str, dict[int, Tracked]] = {}  # by token and index, until they settle
+        self._tokens: set[str] = set()
+        self._unanswered: set[str] = set()  # tokens that the scheduler may or may not have
+        self._waiting: set[Tracked] = set()
+        self._closing: set[Tracked] = set()
+        self._to_cancel: set[str] = set()
+        self._settled: list[str] = []
+        self._submitting = ""
+        self._cancel_failures, self._cancel_failed_at, self._cancelled_at = 0, 0.0, 0.0
+        self._records: list[Record] = []
+        self._troubles: dict[str, str] = {}
+        self._told: set[str] = set()
+
+    def adopt(self, submission: Submitted) -> None:
+        for job in self._track(submission, 0):
+            self._read(job)
+        if not submission.jobs:
+            self._unanswered.add(submission.token)
+        self._settle(submission.token)
+
+    def _track(self, submission: Submitted, seconds: float) -> list[Tracked]:
+        token, live = submission.token, self._books.history.live
+        array = self._arrays[token] = {
+            number: Tracked(Slot(self._layout, token, number), live[ticket], self.settings, seconds)
+            for number, ticket in enumerate(submission.tickets)
+            if ticket in live
+        }
+        self._tokens.add(token)
+        self._jobs.update((job.ticket, job) for job in array.values())
+        self._waiting.update(job for job in array.values() if job.is_waiting)
+        return list(array.values())
+
+    # What the engine asks
+
+    def worker(self) -> str:
+        return AT_SITE + self.settings.name
+
+    def window(self) -> int:
+        """How many tasks it may hold now. Any that is queued may start, so all count as running."""
+        held, queued = len(self._jobs) + len(self._unsent), len(self._waiting) + len(self._unsent)
+        more = self._pace.top_up(self._clock(), queued, self.settings.max_queued)
+        return min(held + more, self.settings.max_running)
+
+    def send(self, orders: Sequence[Start]) -> None:
+        self._unsent.update((order.ticket, order) for order in orders)
+        self._errands.wake()
+
+    def cancel(self, attempts: Sequence[Attempt]) -> None:
+        self.release_unsent([it.ticket for it in attempts])
+        for job in filter(None, (self._jobs.get(it.ticket) for it in attempts)):
+            job.cancelled, job.revoked = True, not job.began and job.revoke()
+            self._closing.add(job)
+            self._to_cancel.update(filter(None, [job.id]))
+            self._cancelled_at = self._clock()
+        self._errands.wake()
+
+    def recall(self) -> None:
+        """It does not wait for the scheduler, whose being down may be the very reason."""
+        self.release_unsent(list(self._unsent))
+        for job in [job for job in self._waiting if not job.began and job.revoke()]:
+            self._to_cancel.update(filter(None, [job.id]))
+            self._close(job, Released([job.ticket]))
+        self._errands.wake()
+
+    def release_unsent(self, tickets: Iterable[int] | None = None) -> None:
+        chosen = list(self._unsent) if tickets is None else tickets
+        if released := [ticket for ticket in chosen if self._unsent.pop(ticket, None)]:
+            self._records.append(Released(released))
+
+    def collect(self) -> Sequence[Record]:
+        if self._settled and not self._records and self._books.is_committed():
+            self._books.persist()  # their folders hold the only other copy of their endings
+            folders, self._settled = [self._layout.at("jobs", it) for it in self._settled], []
+            self._errands.aside(lambda: files.remove_trees(folders))
+        self._errands.finish()
+        self._read_news()
+        self._conclude()
+        if not self._errands.is_busy:
+            self._call_scheduler()
+        records, self._records = self._records, []
+        return records
+
+    @property
+    def is_calling(self) -> bool:
+        return self._errands.is_busy
+
+    @property
+    def has_jobs(self) -> bool:
+        return bool(self._jobs)
+
+    @property
+    def is_cancelling(self) -> bool:
+        return bool(self._to_cancel or self._submitting) and self._cancel_failures < MOST_CANCELS
+
+    def go_on_cancelling(self) -> None:
+        self._errands.finish()
+        if not self._errands.is_busy:
+            self._cancel_if_due()
+
+    @property
+    def trouble(self) -> str:
+        """Safe from any thread."""
+        return " ".join(self._troubles.copy().values())
+
+    def survivors(self) -> str:
+        """Names the jobs that were cancelled in vain, once it is time to give up on them."""
+        is_late = self._clock() - self._cancelled_at > LONGEST_STOP * self.settings.poll
+        if not is_late and self._cancel_failures < MOST_CANCELS:
+            return ""
+        ids = some([job.id or job.slot.token for job in self._jobs.values()], 200)
+        return f"These jobs may still be alive on {self.settings.name}: {ids}. {self.trouble}"
+
+    # The jobs' own reports
+
+    def _read_news(self) -> None:
+        for name in files.listing(self._layout.at("jobs", NEWS)) if self._jobs else ():
+            token, _, number = name.partition(".")
+            if token in self._tokens:
+                files.remove(self._layout.at("jobs", NEWS, name))
+                if number.isdigit() and (job := self._arrays.get(token, {}).get(int(number))):
+                    self._read(job)
+                    if not job.began:  # its setup may have failed
+                        self._closing.add(job)
+                    self._pace.stir(self._clock())
+
+    def _read(self, job: Tracked) -> None:
+        self._records += job.read(self._clock())
+        if not job.is_waiting:
+            self._waiting.discard(job)
+        if job.record:
+            self._closing.add(job)
+
+    def _conclude(self) -> None:
+        now = self._clock()
+        for job in sorted(self._closing, key=lambda it: it.ticket):
+            if job.revoked:
+                if job.gone_since is not None or (job.id and job.id not in self._to_cancel):
+                    self._close(job, Released([job.ticket]))
+            elif job.ending(now):
+                self._read(job)  # it may have ended, or started again, since it was last read
+                if (ending := job.ending(now)) and (job.revoke() or job.is_long_gone(now)):
+                    if job.seen and job.seen.state == "broken":
+                        self._to_cancel.add(job.id)
+                    self._close(job, ending)
+                    self._pace.made_room(now)
+            elif not job.record and job.gone_since is None and not job.cancelled:
+                self._closing.discard(job)
+
+    def _close(self, job: Tracked, report: Ended | Released | None) -> None:
+        self._records += filter(None, [report])
+        del self._jobs[job.ticket], self._arrays[job.slot.token][job.slot.number]
+        self._waiting.discard(job)
+        self._closing.discard(job)
+        self._settle(job.slot.token)
+
+    def _settle(self, token: str) -> None:
+        if token != self._submitting and self._arrays.get(token) == {}:
+            del self._arrays[token]
+            self._unanswered.discard(token)
+            self._records.append(Settled(token))
+            self._settled.append(token)
+
+    # The scheduler
+
+    def _call_scheduler(self) -> None:
+        now, pace = self._clock(), self._pace
+        is_awaited = bool(self._unanswered) or any(job.awaits_scheduler for job in self._closing)
+        if self._cancel_if_due():
+            return
+        if self._unsent and not self._unanswered and pace.may_submit(now):
+            self._submit()
+        elif self._jobs and pace.may_poll(now, is_awaited):
+            self._poll()
+
+    def _cancel_if_due(self) -> bool:
+        retry_at = self._cancel_failed_at + self._pace.back_off(self._cancel_failures)
+        if not self._to_cancel or self._clock() < retry_at:
+            return False
+        ids = sorted(self._to_cancel)
+
+        def then(error: Exception | None) -> None:
+            self._complain("cancel", "could not cancel jobs", error)
+            self._cancel_failures = self._cancel_failures + 1 if error else 0
+            if error:
+                self._cancel_failed_at = self._clock()
+            else:
+                self._to_cancel.difference_update(ids)
+
+        self._errands.run(lambda: self._scheduler.cancel(ids, self._call), then)
+        return True
+
+    def _submit(self) -> None:
+        site, most = self.settings, min(self._largest_array, self._pace.most)
+        request, orders = request_for(site, self._unsent.values(), most)
+        token = request.token
+        submission = Submitted(token, site.name, site.scheduler, [it.ticket for it in orders])
+        folder = script.write(self._layout, token, site, self._scheduler, orders)
+        self._books.record(submission)
+        self._books.persist()  # from here on, any engine can find the jobs by their token
+        for order in orders:
+            del self._unsent[order.ticket]
+        self._track(submission, request.seconds)
+        self._submitting = token
+
+        def then(answer: list[str] | Exception) -> None:
+            self._submitting = ""
+            if isinstance(answer, list) and len(answer) == len(orders):
+                self._on_accepted(submission, answer)
+            elif isinstance(answer, Busy | Rejected):
+                self._on_refused(request, orders, answer)
+            else:
+                self._unanswered.add(token)
+                self._pace.unanswered(self._clock())
+                self._complain("submit", "gave no job id, so we look for the jobs by name", answer)
+            self._settle(token)
+
+        self._errands.run(
+            lambda: self._scheduler.submit(request, Caller(site.timeout, folder)), then
+        )
+
+    def _on_accepted(self, submission: Submitted, ids: list[str]) -> None:
+        array = self._arrays[submission.token]
+        for number, job_id in enumerate(ids):
+            if job := array.get(number):
+                job.id = job.id or job_id
+            if not job or job.cancelled:
+                self._to_cancel.add(job_id)
+        self._records.append(replace(submission, jobs=ids))
+        self._pace.accepted(self._clock(), is_last=not self._unsent)
+        self._troubles.pop("submit", None)
+
+    def _on_refused(self, request: Request, orders: list[Start], error: Busy | Rejected) -> None:
+        may_pass = isinstance(error, Busy) or (isinstance(error, TooMany) and request.count > 1)
+        message, again = explain_rejection(self.settings, request, error), {}
+        for number, job in list(self._arrays[request.token].items()):
+            if not job.revoke():  # it has started, whatever the scheduler says
+                self._unanswered.add(request.token)
+            elif job.cancelled:
+                self._close(job, Released([job.ticket]))
+            elif may_pass:
+                again[job.ticket] = orders[number]
+                self._close(job, None)
+            else:
+                self._close(job, Ended(job.ticket, cause="rejected", message=message))
+        self._unsent = again | self._unsent
+        if isinstance(error, Busy):
+            self._pace.refused(self._clock(), request.count)
+            self._complain("submit", "takes no more jobs for now, so the rest wait", error)
+        elif may_pass:
+            self._largest_array = request.count // 2
+
+    def _poll(self) -> None:
+        asked = [(job, job.began) for job in self._jobs.values()]
+        known, tokens = {job.slot: job.id for job, _ in asked}, frozenset(self._tokens)
+
+        def then(answer: Listing | Exception) -> None:
+            self._pace.polled(self._clock(), isinstance(answer, Listing))
+            if isinstance(answer, Listing):
+                # What it says of a job that has started since may be from before that start.
+                current = [job for job, began in asked if job.began == began]
+                self._on_listing(answer, [job for job in current if job.ticket in self._jobs])
+            error = answer if isinstance(answer, Exception) else None
+            self._complain("poll", "does not answer, so jobs are left as they are", error)
+
+        self._errands.run(lambda: Listing(self._scheduler, self._call, known, tokens), then)
+
+    def _on_listing(self, listing: Listing, jobs: list[Tracked]) -> None:
+        for job in jobs:
+            seen = listing.find(job.id, job.slot)
+            is_gone = not seen or seen.state in ("ended", "broken")
+            if is_gone or seen != job.seen or not (job.began or job.is_waiting):
+                self._on_seen(job, seen, is_gone)
+        for token in self._unanswered & self._arrays.keys():
+            submission, array = self._books.history.submissions[token], self._arrays[token]
+            ids = [array[it].id if it in array else "" for it in range(len(submission.tickets))]
+            self._records.append(replace(submission, jobs=ids))
+        self._unanswered.clear()
+        self._to_cancel.update(
+            it.id for it in listing.waiting() if it.index not in self._arrays.get(it.token, ())
+        )
+        stuck = Counter(
+            it.seen.reason for it in self._waiting if it.seen and it.seen.state == "stuck"
+        )
+        reasons = some([f"{reason} ({plural(count, 'job')})" for reason, count in stuck.items()])
+        self._complain("stuck", "cannot start some jobs", reasons or None)
+
+    def _on_seen(self, job: Tracked, seen: Job | None, is_gone: bool) -> None:
+        before, now = job.seen, self._clock()
+        if is_gone or (seen and seen.state == "running"):
+            self._read(job)
+        if not seen and not job.id and job.revoke():  # the submission never arrived
+            self._close(job, Released([job.ticket]))
+            return
+        if seen and job.cancelled and not job.id:
+            self._to_cancel.add(seen.id)
+        job.id = seen.id if seen else job.id or job.slot.claimant(0)
+        job.seen = seen or (before if job.gone_since is not None else None)
+        if is_gone:
+            job.gone_since = now if job.gone_since is None else job.gone_since
+            self._closing.add(job)
+        else:
+            job.gone_since = None
+        (self._waiting.add if job.is_waiting and not is_gone else self._waiting.discard)(job)
+        if not before or not seen or seen.state != before.state:
+            self._pace.stir(now)
+        if (
+            seen
+            and job.is_waiting
+            and (job.began or "stuck" in (seen.state, before and before.state))
+        ):
+            what = "cannot start" if seen.state == "stuck" else "waits in the queue"
+            note = f"its job {job.id} {what}" + (f": {seen.reason}" if seen.reason else "")
+            self._records.append(Moved("queued", [job.attempt.path], note))
+
+    def _complain(self, about: str, what: str, words: object) -> None:
+        """Each kind of trouble is told once, and `status` shows it for as long as it lasts."""
+        if words is None:
+            self._troubles.pop(about, None)
+            return
+        self._troubles[about] = f"The site {self.settings.name} {what}: {str(words).rstrip('.')}."
+        if about not in self._told:
+            self._told.add(about)
+            self._books.notify(self._troubles[about])

@@ -1,0 +1,34 @@
+"""From the name of a site to its settings. A scheduler's name is a site that needs none."""
+
+import shutil
+from collections.abc import Mapping
+
+from sennit.model.errors import UsageError, suggest
+from sennit.model.sites import LOCAL, SiteSettings
+from sennit.sites import schedulers
+
+
+def why_unknown(name: str, settings: Mapping[str, SiteSettings]) -> str:
+    if name in settings or name in schedulers.BUILT_IN or name in schedulers.names():
+        return ""
+    known = list(dict.fromkeys([LOCAL, *settings, *schedulers.names()]))
+    near = suggest(name, known) or f" There are {', '.join(known)}."
+    return f"there is no site {name!r}.{near} Others are described in sennit.toml, as [sites.NAME]"
+
+
+def why_unusable(site: SiteSettings) -> str:
+    missing = [it for it in schedulers.load(site.scheduler).programs if not shutil.which(it)]
+    return (
+        f"the site {site.name} needs {', '.join(missing)}, which is not on PATH. Run on a machine "
+        f"from which {site.scheduler} jobs can be submitted, or choose another site"
+        if missing
+        else ""
+    )
+
+
+def find(name: str, settings: Mapping[str, SiteSettings]) -> SiteSettings:
+    """A batch site that can be used from here."""
+    site = settings.get(name) or SiteSettings(name, name)
+    if problem := why_unknown(name, settings) or why_unusable(site):
+        raise UsageError(f"{problem[0].upper()}{problem[1:]}.")
+    return site

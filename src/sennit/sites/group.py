@@ -1,0 +1,140 @@
+"""All the sites of a run: this machine, and the batch sites that are in use."""
+
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from sennit.model.errors import SennitError
+from sennit.model.frames import Capacity, Released
+from sennit.model.records import Attempt, Record
+from sennit.model.sites import AT_SITE, LOCAL, SiteSettings
+from sennit.sites.base import Books, Site
+from sennit.sites.local import LocalSite
+from sennit.system import files
+from sennit.system.slot import NEWS
+
+if TYPE_CHECKING:
+    from sennit.sites.batch import BatchSite
+
+
+class Sites:
+    def __init__(self, books: Books, size: Capacity, settings: Mapping[str, SiteSettings]) -> None:
+        self._books, self._settings = books, dict(settings)
+        self.local = LocalSite(books.layout, books.history, books.record, size)
+        self._batch: dict[tuple[str, str], BatchSite] = {}  # a name may have changed its scheduler
+        self._limits: dict[str, dict[str, int]] = {}  # by site, or under "" for all batch sites
+        self.on_news: Callable[[], None] = lambda: None  # called from any thread
+
+    def adopt(self) -> None:
+        """Take over the jobs of earlier engines."""
+        history = self._books.history
+        self._sweep_jobs()
+        submitted = {ticket for it in history.submissions.values() for ticket in it.tickets}
+        held = {ticket for ticket, it in history.live.items() if it.worker.startswith(AT_SITE)}
+        if unsent := sorted(held - submitted):
+            self._books.record(Released(unsent))
+        for submission in list(history.submissions.values()):
+            site = self._settings_of(submission.site)
+            if site.scheduler != submission.scheduler:
+                site = SiteSettings(submission.site, submission.scheduler)
+            self._open(site).adopt(submission)
+
+    def get(self, name: str) -> Site:
+        return self.local if name == LOCAL else self._open(self._settings_of(name))
+
+    def describe(self, site: SiteSettings) -> None:
+        """For a site that may have been added to the settings since the engine read them."""
+        self._settings.setdefault(site.name, site)
+
+    def _settings_of(self, name: str) -> SiteSettings:
+        return self._settings.get(name) or SiteSettings(name, name)
+
+    def _open(self, site: SiteSettings) -> "BatchSite":
+        key = site.name, site.scheduler
+        if key not in self._batch:
+            from sennit.sites import schedulers
+            from sennit.sites.batch import BatchSite
+            from sennit.sites.errands import Errands
+
+            errands = Errands(lambda: self.on_news())
+            scheduler = schedulers.load(site.scheduler)
+            self._batch[key] = BatchSite(self._books, self._limited(site), scheduler, errands)
+        return self._batch[key]
+
+    def window(self, name: str) -> int:
+        """How many tasks the site may hold now."""
+        if name == LOCAL:
+            return self._limits.get(LOCAL, {}).get("max_running", sys.maxsize)
+        return self._open(self._settings_of(name)).window()
+
+    def limit(self, name: str, limits: dict[str, int]) -> None:
+        """What is already in a scheduler's queue keeps its place there."""
+        for given in [self._limits.setdefault(name, {}), *([] if name else self._limits.values())]:
+            given.update(limits)
+        for site in self._batch.values():
+            site.settings = self._limited(site.settings)
+            site.release_unsent()
+        if name == LOCAL:
+            self.local.recall()
+
+    def _limited(self, site: SiteSettings) -> SiteSettings:
+        return replace(site, **(self._limits.get("", {}) | self._limits.get(site.name, {})))
+
+    def cancel(self, attempts: Sequence[Attempt]) -> None:
+        self.local.cancel(attempts)
+        for site in self._batch.values():
+            site.cancel(attempts)
+
+    def recall(self, sparing: str = "") -> None:
+        if sparing != LOCAL:
+            self.local.recall()
+        for site in self._batch.values():
+            if site.settings.name != sparing:
+                site.recall()
+
+    def collect(self) -> Sequence[Record]:
+        records = self.local.collect()
+        for site in self._batch.values():
+            records = [*records, *site.collect()]
+        return records
+
+    @property
+    def is_calling(self) -> bool:
+        return any(site.is_calling for site in self._batch.values())
+
+    @property
+    def trouble(self) -> str:
+        """Safe from any thread."""
+        return " ".join(filter(None, (site.trouble for site in list(self._batch.values()))))
+
+    def check_cancels(self) -> None:
+        """Raises once all that is left are jobs that could not be cancelled."""
+        survivors = [site.survivors() for site in self._batch.values() if site.has_jobs]
+        is_local = any(
+            not it.worker.startswith(AT_SITE) for it in self._books.history.live.values()
+        )
+        if survivors and all(survivors) and not is_local:
+            cure = "Run `sennit stop` again, or cancel them by hand."
+            raise SennitError("\n".join([*survivors, cure]))
+
+    def dismiss(self) -> None:
+        """Jobs that were taken back do nothing if they start, but should leave the queue."""
+        self.local.dismiss()
+        while cancelling := [site for site in self._batch.values() if site.is_cancelling]:
+            time.sleep(0.01)
+            for site in cancelling:
+                site.go_on_cancelling()
+
+    def sweep(self) -> None:
+        """Remove the files of workers and jobs that are gone. The journal must be on disk first."""
+        self.local.sweep()
+        self._sweep_jobs()
+
+    def _sweep_jobs(self) -> None:
+        layout, open_ = self._books.layout, self._books.history.submissions
+        kept = {*open_, NEWS} if open_ else set()
+        if unused := [it for it in files.listing(layout.at("jobs")) if it not in kept]:
+            files.remove_trees([layout.at("jobs", name) for name in unused])

@@ -1,0 +1,40 @@
+"""What a scheduler says of our jobs in one poll."""
+
+import contextlib
+from collections.abc import Collection, Iterable, Iterator
+
+from sennit.sites.schedulers.base import Call, Job, NoAnswer, Scheduler
+from sennit.system.slot import Slot
+
+
+class Listing:
+    """Ids wrap, and a wrapper may misreport them, so a job must bear our token too."""
+
+    def __init__(
+        self, scheduler: Scheduler, call: Call, known: dict[Slot, str], tokens: Collection[str]
+    ) -> None:
+        self._tokens = tokens
+        self._by_id: dict[str, Job] = {}
+        self._by_name: dict[tuple[str, int], Job] = {}
+        self._add(scheduler.poll(list(filter(None, known.values())), call))
+        if missing := [id for slot, id in known.items() if id and not self.find(id, slot)]:
+            with contextlib.suppress(NoAnswer):  # a site need keep no accounts
+                self._add(scheduler.explain(missing, call))
+
+    def _add(self, jobs: Iterable[Job]) -> None:
+        for job in jobs:
+            if not job.token or job.token in self._tokens:
+                self._by_id[job.id] = job
+                if job.state != "ended" or (job.token, job.index) not in self._by_name:
+                    self._by_name[job.token, job.index] = job
+
+    def find(self, id: str, slot: Slot) -> Job | None:
+        job = self._by_id.get(id)
+        if job and job.token in ("", slot.token):
+            return job
+        return self._by_name.get((slot.token, slot.number))
+
+    def waiting(self) -> Iterator[Job]:
+        return (
+            it for it in self._by_id.values() if it.token and it.state not in ("running", "ended")
+        )

@@ -1,0 +1,63 @@
+"""From orders to a request for a scheduler."""
+
+import itertools
+import os
+import shlex
+from collections.abc import Iterable
+
+from sennit.model.frames import Start
+from sennit.model.sites import SiteSettings
+from sennit.model.units import format_duration, format_size, plural
+from sennit.sites.schedulers.base import Request
+from sennit.sites.script import SCRIPT
+
+
+def request_for(
+    site: SiteSettings, orders: Iterable[Start], most: int
+) -> tuple[Request, list[Start]]:
+    """For the first of the orders, and those that can share an array with it."""
+
+    def shape(order: Start) -> object:
+        return order.cpus, order.memory, order.seconds, order.native
+
+    rest = iter(orders)
+    first = next(rest)
+    alike = (order for order in rest if shape(order) == shape(first))
+    array = [first, *itertools.islice(alike, most - 1)]
+    flags = first.native or {}
+    native = flags.get(site.name, flags.get(site.scheduler, flags.get("", ())))
+    request = Request(
+        token="s" + os.urandom(6).hex(),
+        script=SCRIPT,
+        count=len(array),
+        cpus=first.cpus,
+        memory=first.memory,
+        seconds=first.seconds,
+        queue=site.queue,
+        account=site.account,
+        native=(*site.native, *native),
+        options=site.options,
+    )
+    return request, array
+
+
+def explain_rejection(site: SiteSettings, request: Request, words: Exception) -> str:
+    """The scheduler does not say which setting it minds, so all that were sent are named."""
+    asked = [
+        plural(request.cpus, "cpu"),
+        request.memory and f"memory {format_size(request.memory)}",
+        request.seconds and f"time {format_duration(request.seconds)}",
+        (own := request.native[len(site.native) :]) and f"native {shlex.join(own)}",
+    ]
+    sent = {"queue": site.queue, "account": site.account, "native": shlex.join(site.native)}
+    lines = [
+        f"{site.scheduler} refused its job: {str(words).strip()}",
+        f"The task asks for {', '.join(map(str, filter(None, asked)))}.",
+        *(
+            f"{site.places[name]}: {name} = {value!r}"
+            for name, value in (sent | site.options).items()
+            if name in site.places
+        ),
+        "Correct what the scheduler objects to, then run again.",
+    ]
+    return "\n".join(lines)

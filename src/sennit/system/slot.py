@@ -1,0 +1,69 @@
+"""The files through which a batch job and its engine meet: `jobs/TOKEN/INDEX.*`.
+
+A scheduler may start a job twice, or start one that we gave up on. So each start is claimed, by
+making a link, which is atomic on any shared file system. An engine revokes a start by claiming
+it first, and then knows that the task will not run there, whatever the scheduler does.
+"""
+
+import contextlib
+import os
+from typing import NamedTuple
+
+from sennit.model.frames import Ended, Report
+from sennit.model.layout import Layout
+from sennit.system.spool import Tail
+
+ENGINE = "engine"
+NEWS = "news"  # a folder of markers, so that an engine need not look at every job
+
+
+class Slot(NamedTuple):
+    layout: Layout
+    token: str
+    number: int  # in its array
+
+    @property
+    def worker(self) -> str:
+        return f"{self.token}/{self.number}"
+
+    def file(self, kind: str) -> str:
+        return self.layout.worker_file(self.worker, kind)
+
+    def reports(self) -> list[Report]:
+        return Tail[Report](self.file("spool"), Report).read()
+
+    def claim(self, start: int, claimant: str) -> bool:
+        try:
+            os.symlink(claimant, self.file(f"{start}.claim"))
+        except FileExistsError:
+            return self.claimant(start) == claimant
+        except FileNotFoundError:  # the folder is gone, and with it the task
+            return claimant == ENGINE
+        return True
+
+    def claimant(self, start: int) -> str:
+        with contextlib.suppress(FileNotFoundError):
+            return os.readlink(self.file(f"{start}.claim"))
+        return ""
+
+    @property
+    def marker(self) -> str:
+        return self.layout.at("jobs", NEWS, f"{self.token}.{self.number}")
+
+    def announce(self) -> None:
+        """Failing only delays the news until the scheduler is next asked."""
+        with contextlib.suppress(OSError):
+            os.close(os.open(self.marker, os.O_WRONLY | os.O_CREAT, 0o644))
+
+
+def starts_in(reports: list[Report]) -> int:
+    """Each start of a job reports once that it has started its task, or given it back."""
+    return sum(type(report) is not Ended for report in reports)
+
+
+def look_again(path: str) -> None:
+    """NFS remembers that a file was absent until its folder is listed, and what size it had until
+    it is opened."""
+    with contextlib.suppress(OSError):
+        os.listdir(os.path.dirname(path))
+        os.close(os.open(path, os.O_RDONLY | os.O_NONBLOCK))

@@ -1,0 +1,76 @@
+"""What a batch job's script starts, with the arguments ROOT NAME TOKEN INDEX JOB HOST FILE_WAIT.
+
+It claims its task, and forks the worker into a process group of its own. Some schedulers kill
+only the job's first group, and without warning. The worker outlives that, and ends the task.
+"""
+
+import contextlib
+import itertools
+import os
+import signal
+import sys
+
+import msgspec
+
+from sennit.model.frames import Capacity, Ended, Released, Start, encode_lines
+from sennit.model.layout import STREAMS, Layout, log_file
+from sennit.system import content
+from sennit.system.slot import Slot, starts_in
+from sennit.system.spool import Spool
+from sennit.worker import outputs
+from sennit.worker.single import ENDING, SingleWorker
+
+
+def main(root: str, name: str, token: str, index: str, job: str, host: str, wait: str) -> int:
+    slot = Slot(Layout(root, name), token, int(index))
+    start = starts_in(slot.reports())
+    if (start and slot.claimant(0) != job) or not slot.claim(start, job):
+        return 0  # it is a copy, or the engine has taken the task back
+    with open(slot.layout.at("jobs", token, "orders"), "rb") as orders:
+        order = msgspec.json.decode(next(itertools.islice(orders, slot.number, None)), type=Start)
+    if not _is_untouched(slot, order, start):
+        Spool(slot.file("spool")).append([Released([order.ticket])])
+    else:
+        order.attempt += start
+        _lead(slot, order, job, host, float(wait))
+    slot.announce()
+    last = slot.reports()[-1:]
+    return int(not last or (type(last[0]) is Ended and not last[0].succeeded))
+
+
+def _is_untouched(slot: Slot, order: Start, start: int) -> bool:
+    """A requeued task may start again here unless it wrote to its outputs, which only the engine
+    can put back."""
+    for stream in STREAMS if start else ():
+        with contextlib.suppress(FileNotFoundError):
+            log = slot.layout.at(log_file(order.ticket, stream))
+            os.rename(log, f"{log}.{start}")
+    if not order.files or not order.files.outputs:
+        return True
+    found = outputs.signatures(slot.layout.root, order.files.outputs)
+    digest = content.mark_of_folder(found.items())
+    with contextlib.suppress(FileExistsError):
+        os.symlink(digest, slot.file("outputs"))
+    return os.readlink(slot.file("outputs")) == digest
+
+
+def _lead(slot: Slot, order: Start, job: str, host: str, file_wait: float) -> None:
+    theirs, ours = os.pipe()
+    os.write(ours, encode_lines([Capacity(order.cpus, order.memory)]))
+    if worker := os.fork():
+        for number in ENDING:
+            signal.signal(number, lambda *_: os.kill(worker, signal.SIGTERM))
+        os.waitpid(worker, 0)
+        for number in ENDING:
+            signal.signal(number, signal.SIG_IGN)
+        return
+    os.setpgid(0, 0)
+    os.dup2(theirs, 0)
+    for fd in (theirs, ours):
+        os.close(fd)
+    os.environ["SENNIT_WORKER"] = slot.worker
+    SingleWorker(slot, order, job, host or os.uname().nodename, file_wait).run()
+    os._exit(0)
+
+
+os._exit(main(*sys.argv[1:]))

@@ -1,0 +1,79 @@
+"""A worker for one task, inside a batch job."""
+
+import contextlib
+import os
+import signal
+import time
+from collections.abc import Iterable
+
+from sennit.model.frames import ABSENT, Report, Start, Started
+from sennit.system import content
+from sennit.system.slot import Slot, look_again
+from sennit.worker.jobs import Job
+from sennit.worker.loop import Worker
+
+# LSF and Grid Engine announce a limit with the last two.
+ENDING = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR2, signal.SIGXCPU)
+SIGNAL_LAG = 0.01  # seconds; a scheduler signals a job's processes one by one
+
+
+class SingleWorker(Worker):
+    def __init__(self, slot: Slot, order: Start, job: str, host: str, file_wait: float) -> None:
+        super().__init__(slot.layout, slot.worker)
+        self._slot, self._job, self._host, self._file_wait = slot, job, host, file_wait
+        self._signalled = False
+        self._backlog.push(order)
+
+    def _listen(self) -> int:
+        signals = super()._listen()
+        for number in ENDING:
+            signal.signal(number, lambda *_: setattr(self, "_signalled", True))
+        return signals
+
+    def _on_orders(self) -> None:
+        super()._on_orders()
+        if not self._attached:  # the job's leader was killed outright
+            self._on_signals(bytes([signal.SIGQUIT]))
+
+    def _serve_next_engine(self, now: float) -> None:
+        """An engine reaches a job only through the scheduler."""
+
+    def _start(self, order: Start) -> None:
+        if files := order.files:
+            self._await([name for name, mark in files.watched.items() if mark])
+        super()._start(order)
+
+    def _finish(self, job: Job) -> None:
+        time.sleep(SIGNAL_LAG)
+        if self._signalled:  # the task may have had the signal first, and exited with 0
+            job.verdict = job.verdict or "stopped"
+        elif job.order.files and job.ended and job.ended.succeeded and not job.verdict:
+            self._await(job.order.files.outputs)
+        super()._finish(job)
+        self._detach()
+
+    def _await(self, names: Iterable[str]) -> None:
+        """Files that another host wrote may take a while to show here."""
+        deadline = time.monotonic() + self._file_wait
+        for path in map(self._slot.layout.on_disk, names):
+            while content.signature(path) == ABSENT and not self._signalled:
+                look_again(path)
+                if content.signature(path) != ABSENT or time.monotonic() > deadline:
+                    break
+                time.sleep(0.2)
+
+    def _report_ending(self, report: Report) -> None:
+        super()._report_ending(report)
+        self._detach()
+
+    def _write_reports(self) -> None:
+        for report in self._reports:
+            if type(report) is Started:
+                report.job, report.host = self._job, self._host
+        super()._write_reports()
+
+    def _ring(self) -> None:
+        self._news = self._endings = False
+        with contextlib.suppress(OSError):
+            os.close(os.dup(self._spool.fd))  # NFS sends what was written at each close
+        self._slot.announce()
