@@ -85,4 +85,6 @@ def describe_counts(counts: Mapping[Any, int]) -> str:
 
 
 def describe_state(state: str, counts: Mapping[Any, int]) -> str:
-    return f"{state.capitalize()}: {describe_counts(counts)}."
+    caught = " (caught by a flow)" if state == "done" and counts.get("failed") else ""
+    failed = f" failed{caught}"
+    return f"{state.capitalize()}: {describe_counts(counts).replace(' failed', failed)}."

@@ -28,7 +28,7 @@ def _rows(node: View) -> Iterator[tuple[str, str | None]]:
         yield "tasks", describe_counts(node.counts)
     else:
         yield "command" if node.kind == "command" else "call", node.command
-        yield "ran", node.reason and f"because {node.reason}"
+        yield "ran" if node.history else "will run", node.reason and f"because {node.reason}"
         yield "kept", "its result was accepted after a change" if node.kept else None
     yield "cwd", node.cwd
     yield "after", some(node.after, 8)
@@ -73,11 +73,8 @@ def _attempt(attempt: View, asked: View) -> str:
     if not attempt.peak_memory:
         return ", ".join(filter(None, [where, ending]))
     load = attempt.cpu_seconds / max(attempt.seconds, 1e-6) / asked.cpus
-    share = (
-        f" ({attempt.peak_memory / max(asked.memory):.0%} of {format_size(max(asked.memory))})"
-        if asked.memory
-        else ""
-    )
+    booked = attempt.memory_asked
+    share = f" ({attempt.peak_memory / booked:.0%} of {format_size(booked)})" if booked else ""
     return (
         f"{where}, {ending}\ntook {format_duration(attempt.seconds)}, "
         f"CPU time {format_duration(attempt.cpu_seconds)} "

@@ -51,9 +51,14 @@ def dot(graph: View) -> str:
 
     nodes, edges = _nested(graph, opening, leaf, "}")
     flows = {f"n{number}" for number, node in enumerate(graph.nodes) if node.kind == "flow"}
-    arrows = [f"  {a} -> {b}{f' [ltail=cluster_{a}]' if a in flows else ''};" for a, b in edges]
+
+    def arrow(before: str, after: str) -> str:
+        ends = {"ltail": before, "lhead": after}
+        clipped = [f" [{key}=cluster_{name}]" for key, name in ends.items() if name in flows]
+        return f"  {before} -> {after}{''.join(clipped)};"
+
     head = 'digraph sennit {\n  compound=true; node [shape=box, style="rounded,filled"];'
-    return "\n".join([head, *nodes, *arrows, "}"])
+    return "\n".join([head, *nodes, *(arrow(*edge) for edge in edges), "}"])
 
 
 def mermaid(graph: View) -> str:

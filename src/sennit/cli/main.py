@@ -46,6 +46,8 @@ def schema() -> None:
 for module in (running, reading, changing):
     for command in module.COMMANDS:
         cli.add_command(command)
+for command in cli.commands.values():  # or else click cuts them short
+    command.short_help = (command.help or "").partition("\n")[0]
 
 
 def main() -> None:

@@ -6,8 +6,8 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import click
 
@@ -19,12 +19,34 @@ from sennit.store.summary import Summary
 
 MOST_FAILURES = 10  # shown with their logs
 WINDOW = 600  # samples over which the rate is taken, a second or more apart
+ENOUGH = 20  # endings, to take the rate over the later half of the samples
+
+
+class Sample(NamedTuple):
+    time: float
+    ran: int
+    known: int  # tasks that the flows have added so far
+    left: int
+
+
+def forecast(earlier: Sequence[Sample], now: Sample) -> list[str]:
+    """The rate and the time left, once there is something to go by."""
+    then = earlier[len(earlier) // 2]  # a slow start says little about the rest
+    if now.ran - then.ran < ENOUGH:
+        then = earlier[0]
+    if now.ran - then.ran < 2 or now.time <= then.time:
+        return []
+    rate = (now.ran - then.ran) / (now.time - then.time)
+    pace = f"{rate:,.1f} tasks/s" if rate >= 0.1 else f"{rate * 3600:,.1f} tasks/h"
+    bound = "at least" if now.known > then.known else "about"
+    left = f"{bound} {format_duration(max(1, round(now.left / rate)))} left"
+    return [pace, left] if now.left else [pace]
 
 
 class Progress:
     def __init__(self) -> None:
         self._began = time.monotonic()
-        self._samples: deque[tuple[float, int]] = deque(maxlen=WINDOW)
+        self._samples: deque[Sample] = deque(maxlen=WINDOW)
         self._is_terminal = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
         self._live: Any = None
         self._printed = (self._began, "")
@@ -32,10 +54,14 @@ class Progress:
 
     def update(self, state: str, counts: Mapping[Any, int], ran: int) -> None:
         now = time.monotonic()
-        if not self._samples or now - self._samples[-1][0] >= 1:
-            self._samples.append((now, ran))
+        left = counts["waiting"] + counts["queued"] + counts["running"]
+        sample = Sample(now, ran, sum(counts.values()), left)
+        if state == "paused":
+            self._samples.clear()
+        if not self._samples or now - self._samples[-1].time >= 1:
+            self._samples.append(sample)
         text = ("paused: " if state == "paused" else "") + describe_counts(counts)
-        line = ", ".join([text, *self._forecast(now, counts, ran)])
+        line = ", ".join([text, *forecast(self._samples, sample)])
         if self._is_terminal:
             if now - self._began > 0.3 and self.lock.acquire(blocking=False):
                 self._draw(line, counts)
@@ -46,17 +72,6 @@ class Progress:
         ):
             self._printed = now, text
             self.say(f"[{format_duration(now - self._began)}] {line}")
-
-    def _forecast(self, now: float, counts: Mapping[Any, int], ran: int) -> list[str]:
-        then, before = self._samples[0]
-        if ran <= before or now <= then:
-            return []
-        rate = (ran - before) / (now - then)
-        left = counts["waiting"] + counts["queued"] + counts["running"]
-        pace = f"{rate:,.1f} tasks/s" if rate >= 0.1 else f"{rate * 3600:,.1f} tasks/h"
-        return (
-            [pace, f"about {format_duration(max(1, round(left / rate)))} left"] if left else [pace]
-        )
 
     def _draw(self, line: str, counts: Mapping[Any, int]) -> None:
         from rich.console import Console
@@ -100,8 +115,10 @@ class Console(Quiet):
         self.display = Progress()
         self.summary: Summary | None = None
         self.shown: list[TaskFailed] = []
+        self._said: deque[str] = deque(maxlen=100)
 
     def notice(self, text: str) -> None:
+        self._said.append(text)
         self.display.say(text)
 
     def failed(self, failure: TaskFailed) -> None:
@@ -130,10 +147,8 @@ class Console(Quiet):
 
     def conclude(self, failure: TaskFailed | None) -> None:
         assert self.summary
-        if failure and failure not in self.shown and failure.cause != "exception":
+        if failure and failure not in self.shown and failure.message not in self._said:
             self.notice(describe_failure(failure))
-        elif failure and failure not in self.shown:
-            self.notice(str(failure))
         ran = f"{plural(self.summary.ran, 'task')} ran in {self.display.elapsed}"
         self.notice(f"{describe_state(self.summary.state, self.summary.counts)} {ran}.")
 

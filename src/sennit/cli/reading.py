@@ -96,9 +96,14 @@ def logs(
     pieces = run.read_log(path, stderr=stderr, attempt=attempt, follow=follow)
     if as_json:
         common.print_json({"path": path, "text": b"".join(pieces).decode(errors="replace")})
+    is_empty = not as_json
     for piece in pieces:
+        is_empty = False
         sys.stdout.buffer.write(piece)
         sys.stdout.buffer.flush()
+    if is_empty and sys.stderr.isatty():
+        other = "" if stderr else " --stderr shows its standard error."
+        click.echo(f"Nothing is kept: it printed nothing, or sent it to a file.{other}", err=True)
 
 
 @click.command()

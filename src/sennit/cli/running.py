@@ -74,10 +74,12 @@ def run(
     elif as_json:
         raise UsageError("--json goes with --dry-run. For a real run, use `sennit status --json`.")
     elif detach:
+        import shlex
+
         from sennit.client import detached
 
         detached.start(file, launch)
-        where = "" if options["dir"] == "." else f" --dir {options['dir']}"
+        where = "" if options["dir"] == "." else f" --dir {shlex.quote(options['dir'])}"
         click.echo(f"Started {launch.layout.name}. Follow it with: sennit status --watch{where}")
     else:
         return _in_foreground(lambda console: starting.execute(file, launch, console))
@@ -107,10 +109,12 @@ def _dry_run(preview: "Callable[[], Plan]", as_json: bool) -> None:
     if as_json:
         common.print_json(plan.tasks)
         return
-    lines = [f"{'' if it.certain else '? '}{it.path}: {it.reason}" for it in plan.tasks]
+    lines = [f"{it.path}: {it.reason}" for it in plan.tasks if it.certain]
     lines += [f"{path} would be retired: the workflow no longer adds it" for path in plan.retired]
     certain = sum(it.certain for it in plan.tasks)
     lines.append(f"{plural(certain, 'task')} would run." if plan.tasks else "Nothing would run.")
+    if unsure := [it.path for it in plan.tasks if not it.certain]:
+        lines.append(f"{len(unsure):,} more may run: {some(unsure)}.")
     if plan.undecided:
         lines.append(
             f"The rest of the plan depends on results not yet known: {some(plan.undecided)}."
@@ -143,10 +147,14 @@ def retry(run: "Run", cause: str | None, **options: Any) -> int:
 @click.option(
     "--timeout", type=float, metavar="SECONDS", help="Give up after this long, with status 1."
 )
-def wait(run: "Run", timeout: float | None) -> int:
+@common.as_json
+def wait(run: "Run", timeout: float | None, as_json: bool) -> int:
     """Wait until the run ends. The exit status is 0 only if it is done."""
     status = run.wait(timeout)
-    click.echo(f"{common.describe_state(status.state, status.counts)} {status.message}".strip())
+    if as_json:
+        common.print_json(status)
+    else:
+        click.echo(f"{common.describe_state(status.state, status.counts)} {status.message}".strip())
     return {"done": 0, "failed": 1}.get(status.state, 130)
 
 

@@ -14,6 +14,7 @@ from sennit.model.errors import SennitError, UsageError, suggest
 from sennit.model.frames import Ref
 from sennit.model.layout import STATE_FOLDER, UNNAMED, Layout
 from sennit.model.states import CAUSES, STATES
+from sennit.model.units import some
 from sennit.store import lease, mailbox, summary
 from sennit.system import blobs, files, processes
 
@@ -54,14 +55,14 @@ def attach(dir: Folder = ".", name: str | None = None, *, create: bool = False) 
             return run
     if create:
         return Run(layout_of(dir, name or UNNAMED))
+    where = "this directory" if dir == "." else dir
     if name is None or not found:
         raise UsageError(
-            f"There is no run in {dir}. Start one with `sennit run FILE`, or pass --dir."
+            f"There is no run in {where}. Start one with `sennit run FILE`, or pass --dir."
         )
     names = [run.name for run in found]
-    raise UsageError(
-        f"There is no run {name!r} in {dir}.{suggest(name, names) or f' It has {names}.'}"
-    )
+    cure = suggest(name, names) or f" It has {some(names, 10)}."
+    raise UsageError(f"There is no run {name!r} in {where}.{cure}")
 
 
 def warn(text: str) -> None:
@@ -314,6 +315,5 @@ def _is_working(history: History, worker: str) -> bool:
 
 def _check_word(what: str, word: str | None, choices: tuple[str, ...]) -> None:
     if word is not None and word not in choices:
-        raise UsageError(
-            f"Unknown {what} {word!r}.{suggest(word, choices) or f' Use one of {choices}.'}"
-        )
+        cure = suggest(str(word), choices) or f" Use one of {', '.join(choices)}."
+        raise UsageError(f"Unknown {what} {word!r}.{cure}")

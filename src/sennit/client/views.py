@@ -3,12 +3,12 @@
 import shlex
 from typing import Any
 
-from sennit.core import lineage
+from sennit.core import lineage, retries
 from sennit.core.history import History, outcome, success
 from sennit.model.errors import UsageError
 from sennit.model.frames import ABSENT
-from sennit.model.layout import Layout, folders_above
-from sennit.model.records import EPOCH, Attempt, Entry, Recipe
+from sennit.model.layout import Layout, folders_above, within
+from sennit.model.records import EPOCH, Attempt, Entry, Recipe, Spec
 from sennit.model.states import GROUPS, TASKS
 from sennit.model.units import format_size, plural, some
 from sennit.system import content
@@ -33,11 +33,19 @@ def attempts_of(entry: Entry) -> list[Attempt]:
 def tasks(history: History, pattern: str | None, state: str | None) -> list[View]:
     entries = list(history.entries.values())
     if pattern is not None:
-        entries = lineage.subtrees(
-            history.entries, [it.path for it in lineage.select(history.entries, pattern)]
-        )
+        entries = _at_or_under(history, pattern)
     listed = (it for it in entries if it.spec.kind in TASKS and not it.shelved)
     return [task(history, entry) for entry in listed if state in (None, entry.state)]
+
+
+def _at_or_under(history: History, pattern: str) -> list[Entry]:
+    try:
+        tops = [it.path for it in lineage.select(history.entries, pattern)]
+    except UsageError:  # a name may hold a slash, and then no node has the part before it
+        tops = [path for path in history.entries if within(path, pattern.rstrip("/"))]
+        if not tops:
+            raise
+    return lineage.subtrees(history.entries, tops)
 
 
 def task(history: History, entry: Entry) -> View:
@@ -77,7 +85,8 @@ def command(entry: Entry, recipe: Recipe) -> str:
         text = recipe.what if isinstance(recipe.what, str) else shlex.join(recipe.what)
     else:
         keywords = (f"{name}={form}" for name, form in (recipe.props or {}).items())
-        text = f"{recipe.what}({', '.join([*recipe.arguments, *keywords])})"
+        arguments = (it for it in recipe.arguments if it != recipe.what)  # a builtin lists itself
+        text = f"{recipe.what}({', '.join([*arguments, *keywords])})"
     return text
 
 
@@ -98,7 +107,7 @@ def describe(history: History, entry: Entry, run_state: str) -> View:
         why=why(history, entry, run_state),
         after=sorted(set(_through_joins(history, lineage.predecessors(spec)))),
         asked=View(cpus=spec.cpus, memory=list(spec.memory), time=list(spec.time)),
-        history=[_attempt(history, it) for it in attempts],
+        history=[_attempt(history, spec, attempts[: n + 1]) for n in range(len(attempts))],
         seed=entry.seed or None,
         env=sorted(recipe.env or ()),
         parameters={name: param.text for name, param in params.items()},
@@ -137,14 +146,16 @@ def provenance(history: History, layout: Layout, file: str, run_state: str) -> V
     return View(file=file, file_status=status, **describe(history, entry, run_state))
 
 
-def _attempt(history: History, attempt: Attempt) -> View:
-    ended = attempt.ended
+def _attempt(history: History, spec: Spec, so_far: list[Attempt]) -> View:
+    *earlier, attempt = so_far
+    ended, causes = attempt.ended, retries.failures(earlier if attempt.purpose == "retry" else ())
     return View(
         began=attempt.began or None,
         host=_host(history, attempt),
         seconds=ended and ended.seconds,
         cpu_seconds=ended and ended.cpu,
         peak_memory=ended and ended.memory,
+        memory_asked=retries.granted(spec.memory, causes["memory"]) or None,
         exit_code=ended and ended.exit_code,
         cause=ended and ended.cause,
         message=ended.message if ended else "",
@@ -219,6 +230,12 @@ def graph(history: History) -> View:
         (before, path)
         for path, entry in entries.items()
         for before in dict.fromkeys(lineage.predecessors(entry.spec))
-        if before in entries
+        if before in entries and not _is_inherited(history, entry.spec, before)
     ]
     return View(nodes=nodes, edges=edges)
+
+
+def _is_inherited(history: History, spec: Spec, before: str) -> bool:
+    """What a flow follows, all in it follows too. One edge to the flow says that."""
+    flow = history.entries.get(spec.parent)
+    return bool(flow and before == spec.follows and before in lineage.predecessors(flow.spec))

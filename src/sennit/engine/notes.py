@@ -44,12 +44,15 @@ class Notes:
         for node in dict.fromkeys(changed):
             entry = entries.get(node.path)
             state: State = "waiting" if node in self.outdated else node.state
+            if node.flow and node.failure:
+                self.remarks.append(Moved(state, [node.path], node.failure.message))
             if not node.noted:
                 node.noted, spec = True, spec_of(node)
                 if entry is None or entry.spec != spec or entry.shelved:
                     records.append(Added(node.path, spec, state))
                     continue
-            if entry and (entry.state != state or entry.cause) and not entry.live:
+            is_explained = entry and (entry.cause or (node.flow and entry.note))
+            if entry and (entry.state != state or is_explained) and not entry.live:
                 moves.setdefault(state, []).append(node.path)
         changed.clear()
         records += [Moved(state, paths) for state, paths in moves.items()]

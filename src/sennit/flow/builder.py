@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 LONGEST_NAME = 1000
 _NAMING_OPTIONS = ("cwd", "props", "inputs", "outputs", "stdin", "stdout")
 _PROGRAM = re.compile(r"(?:\s*#.*\n)*[\s({]*(?:\w+=\S*\s+)*(?:\S*/)?([\w.+-]*)")
+_PASTED = re.compile(r"<Node '([^']*)' [a-z]+>")
 _NO_OPTIONS: dict[str, Any] = {}
 
 
@@ -81,6 +82,7 @@ class Builder:
         self, parent: Node, what: Any, name: str | None, options: dict[str, Any], after: list[Node]
     ) -> Node:
         late = False
+        what = [what] if isinstance(what, os.PathLike) else what
         shown: str | tuple[str, ...]
         if isinstance(what, str) and what.strip():
             command: Any = what
@@ -104,6 +106,11 @@ class Builder:
             )
         if "\0" in text or not content.is_recordable(text):
             raise UsageError(f"The command {text!r:.80} has a NUL, or bytes that are not UTF-8.")
+        if "<Node " in text and (pasted := _PASTED.search(text)) and pasted[1] in self._tree.nodes:
+            raise UsageError(
+                f"The command holds the node {pasted[1]!r}, not its result. Await the node first, "
+                'or make it an item of a list, as in node.add(["program", other]).'
+            )
         stem = "" if name is not None else _PROGRAM.match(text)[1][:40].strip(".") or "command"  # type: ignore[index]
         path, scope = self._place(parent, name, stem, text, options)
         recipe = Recipe(shown, scope.cwd, env=scope.env_digests)
@@ -134,6 +141,8 @@ class Builder:
             path, scope = self._place(parent, name, signature.name, "\n".join(forms), options)
         keywords = signature.keywords(len(arguments), scope.props)
         if signature.is_flow:
+            for key in scope.overridden.intersection(keywords):  # only these can hold nodes
+                canonical.form(keywords[key])
             after += canonical.nodes
             work = (what, arguments, keywords, list(canonical.nodes))
             return Node(
@@ -165,7 +174,10 @@ class Builder:
             raise UsageError(f"`write` takes text or bytes, not {type(text).__name__}.")
         data = text.encode() if isinstance(text, str) else text
         source, target, *_ = *(_path(action, path) for path in paths), ""
+        if target.endswith("/") and not source.endswith("/"):
+            target += os.path.basename(source)
         step = Step(action, source, target, data)
+        self._check_step(step, parent.scope)
         forms = tuple(self._roots.hide(it) for it in (source, target) if it)
         written = data and content.digest_of(
             self._roots.hide(data.decode(errors="surrogateescape"))
@@ -174,10 +186,28 @@ class Builder:
         node = self._file_node(parent, kind, action, forms, step)
         node.recipe.arguments += (written,) if written else ()
         inputs, outputs = (self._names(it, parent.scope) for it in step.uses())
-        if any(within(parent.scope.cwd, output) or output == "/" for output in outputs):
-            raise UsageError(f"`{action}` would replace the flow's own folder. Name what is in it.")
         node.files = Declared(inputs, outputs)
         return self._tree.adopt(node, [])
+
+    def _check_step(self, step: Step, scope: Scope) -> None:
+        outputs = self._names(step.uses()[1], scope)
+        if any(self._holds(it, scope.cwd) or self._holds(it, "") for it in outputs):
+            raise UsageError(
+                f"`{step.action}` would replace the flow's own folder. Name what is in it."
+            )
+        if step.target:
+            source, target = (self._tree.layout.relative(it, scope.cwd) for it in step[1:3])
+            is_inside = step.action != "link" and self._holds(source, target)
+            if is_inside or self._holds(target, source):
+                raise UsageError(
+                    f"Cannot {step.action} {step.source} to {step.target}: one is the other, or "
+                    "lies in it. Give the new name in full, and outside the source."
+                )
+
+    def _holds(self, folder: str, name: str) -> bool:
+        """Also where one is inside the run directory and the other is not."""
+        on_disk = self._tree.layout.on_disk
+        return (on_disk(name) + "/").startswith(on_disk(folder).rstrip("/") + "/")
 
     def add_watch(self, parent: Node, path: Any, producer: Any, settle: Any, timeout: Any) -> Node:
         self._tree.check_open(parent)
@@ -229,7 +259,7 @@ class Builder:
                 if options:
                     named = [(key, options[key]) for key in _NAMING_OPTIONS if key in options]
                     text += Canonical(self._roots, deep=False).form(named) if named else ""
-                stem = f"{stem}-{zlib.crc32(text.encode(errors='replace')):08x}"
+                stem = f"{stem}-{zlib.crc32((text or stem).encode(errors='replace')):08x}"
             path = tree.unused_path(parent, prefix + stem)
         scope = tree.pins.scope_for(parent.scope, path) if tree.pins.any else parent.scope
         return path, scope.derive(options, tree.layout, self._roots.hide) if options else scope
@@ -237,9 +267,8 @@ class Builder:
     def _folder_name(self, parent: Node, options: dict[str, Any]) -> str:
         cwd = self._tree.layout.relative(options["cwd"], parent.scope.cwd)
         inside = cwd.removeprefix(parent.scope.cwd + "/") if within(cwd, parent.scope.cwd) else ""
-        return _checked(
-            inside if cwd != parent.scope.cwd and inside else os.path.basename(cwd) or "flow"
-        )
+        name = inside if cwd != parent.scope.cwd and inside else os.path.basename(cwd) or "flow"
+        return _checked("".join(it if it.isprintable() else "_" for it in name))
 
     def _apply_file_options(self, node: Node, options: dict[str, Any]) -> None:
         misplaced = FILE_OPTIONS if node.flow else {"limit"}
@@ -260,7 +289,7 @@ class Builder:
             self._names(options.get(name, ()), node.scope, stream)
             for name, stream in (("inputs", stdin), ("outputs", stdout))
         )
-        if "" in outputs:
+        if any(self._holds(it, "") for it in outputs if not it or it[0] == "/"):
             raise UsageError(
                 "The run directory cannot be an output. Name the files or a folder in it."
             )

@@ -50,7 +50,7 @@ class Flow:
         self.unfinished = 0
         self.strands: set[Strand] = set()
         self.dropped: list[Strand] = []  # they raised, with nobody waiting for them
-        self.awaiting = 0  # how many of its strands wait for a node
+        self.awaiting: dict[asyncio.Future[None], Node] = {}  # what its strands wait for
         self.returned = False
         self.error: BaseException | None = None
         self.failures: dict[Node, None] = {}  # those behind its children that did not succeed
@@ -118,7 +118,7 @@ class Node(Vertex):
 
     def add(
         self,
-        what: str | Sequence[Any] | Callable[..., Any],
+        what: PathLike | Sequence[Any] | Callable[..., Any],
         /,
         *args: Any,
         name: str | None = None,
@@ -153,6 +153,7 @@ class Node(Vertex):
         return self.tree.builder.add_step(self, "write", path, text=text)
 
     def copy(self, source: PathLike, target: PathLike) -> "Node":
+        """`target` is the new name, or a folder to put it in if it ends with a slash."""
         return self.tree.builder.add_step(self, "copy", source, target)
 
     def move(self, source: PathLike, target: PathLike) -> "Node":

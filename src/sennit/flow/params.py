@@ -1,6 +1,8 @@
 """A run's parameters: the keyword parameters of its top flow, typed and checked."""
 
+import ast
 import contextlib
+import enum
 import inspect
 import pickle
 import typing
@@ -34,6 +36,9 @@ class Parameters:
             raise UsageError(
                 f"A flow gets its node first: write `async def {main.__name__}(node, ...)`."
             )
+        for parameter in rest:
+            if parameter.kind is parameter.POSITIONAL_ONLY and parameter.default is _EMPTY:
+                raise UsageError(f"The parameter {parameter.name} cannot be set. Remove the /.")
         self._takes_any = any(it.kind is it.VAR_KEYWORD for it in rest)
         self._declared = {
             it.name: it for it in rest if it.kind in (it.KEYWORD_ONLY, it.POSITIONAL_OR_KEYWORD)
@@ -68,11 +73,12 @@ class Parameters:
                 return _from_text(param.text, kind)
             return _from_value(pickle.loads(param.pickled), kind)
         except Exception as error:
-            wanted = kind.__name__ if type(kind) is type else str(kind).replace("typing.", "")
-            detail = "" if kind in (int, float, bool, str) else f" ({error})"
+            wanted = _describe(kind)
+            is_plain = kind in (int, float, bool, str) or wanted.startswith("one of")
+            detail = "" if is_plain else f" ({error})"
             shown = repr(param.text) if param.pickled is None else param.text
             raise UsageError(
-                f"The parameter {name} must be of type {wanted}, not {shown:.80}{detail}. "
+                f"The parameter {name} must be {wanted}, not {shown:.80}{detail}. "
                 f"Give it another value, as with --set {name}=VALUE."
             ) from None
 
@@ -84,15 +90,31 @@ class Parameters:
         if isinstance(kind, str):
             try:
                 kind = eval(kind, self._namespace)
-            except NameError:  # imported only for a type checker
+            except Exception:  # it is a remark, or was imported only for a type checker
                 kind = _EMPTY
         if kind is not _EMPTY:
             return kind | None if declared.default is None else kind
-        return (
-            Any
-            if declared.default is _EMPTY or declared.default is None
-            else type(declared.default)
-        )
+        return _type_like(declared.default)
+
+
+def _type_like(default: Any) -> Any:
+    """The type of a parameter that has no annotation."""
+    if default is _EMPTY or default is None:
+        return Any
+    kind = type(default)
+    items = set(map(type, default)) if kind in (list, tuple, set) else set()
+    if items and (items == {str} or items <= {int, float}):
+        item = str if str in items else float if items == {float} else int | float
+        return tuple[item, ...] if kind is tuple else kind[item]  # type: ignore[valid-type]
+    return kind
+
+
+def _describe(kind: Any) -> str:
+    if isinstance(kind, enum.EnumType):
+        return "one of " + ", ".join(str(it.value) for it in list[enum.Enum](kind))
+    if typing.get_origin(kind) is typing.Literal:
+        return "one of " + ", ".join(map(str, typing.get_args(kind)))
+    return "of type " + (kind.__name__ if type(kind) is type else str(kind).replace("typing.", ""))
 
 
 def _other_types(kind: type, value: Any) -> Any:
@@ -114,20 +136,29 @@ def _from_value(value: Any, kind: Any) -> Any:
         value = str(value) if isinstance(value, PurePath) else value.item()
     try:
         return _convert(value, kind, strict=True)
+    except msgspec.ValidationError:  # such as 3.0 or "3" for an int
+        return _convert(value, kind, strict=False)
     except TypeError:  # a type that cannot be checked
         return value
 
 
 def _from_text(text: str, kind: Any) -> Any:
-    """As JSON, as it stands, or as items parted by commas: the first that suits the type."""
+    """The first that suits the type: JSON or Python, the text itself, or items between commas."""
     if kind is str:
         return text
+    if isinstance(kind, enum.EnumType) and text in kind.__members__:
+        return kind[text]
     readings: list[Any] = [text, [item.strip() for item in text.split(",") if item.strip()]]
-    with contextlib.suppress(msgspec.DecodeError):
-        readings.insert(0, msgspec.json.decode(text))
+    try:
+        if not text.startswith('"') or kind is Any:  # quotes are a text's own
+            readings.insert(0, msgspec.json.decode(text))
+    except msgspec.DecodeError:
+        if text.startswith(("[", "{", "(")) or text in ("True", "False", "None"):
+            with contextlib.suppress(ValueError, SyntaxError):
+                readings.insert(0, ast.literal_eval(text))
     if text.lower() in _WORDS and kind is not Any:
         readings.insert(0, _WORDS[text.lower()])
-    if text.lstrip().startswith(("[", "{")) and typing.get_origin(kind):
+    if text.lstrip().startswith(("[", "{", "(")) and typing.get_origin(kind):
         readings.pop()  # broken JSON is not a list of odd words
     errors = []
     for strict in (True, False):

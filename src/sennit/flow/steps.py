@@ -62,7 +62,10 @@ class Step(NamedTuple):
         elif self.action == "move":
             shutil.move(source, target)
         elif os.path.isdir(source):
-            shutil.copytree(source, target, copy_function=files.copy, dirs_exist_ok=True)
+            try:
+                shutil.copytree(source, target, copy_function=files.copy, dirs_exist_ok=True)
+            except shutil.Error as problems:  # a list of (source, target, reason)
+                raise OSError(problems.args[0][0][2]) from None
         else:
             files.copy(source, target)
         return None

@@ -49,9 +49,7 @@ class Tree:
         self.added: list[Node] = []
         self.cancelled: list[Node] = []
         self.complete: list[Node] = []  # flows that will add nothing more
-        self.caught: dict[
-            Node, bool
-        ] = {}  # failures that a flow went on from, or after all did not
+        self.caught: dict[Node, bool] = {}  # failures that a flow went on from, or at last did not
         self.errors: list[tuple[Node, BaseException]] = []  # flows' own, as soon as raised
         self.running: dict[Node, None] = {}  # flows whose coroutines have not all ended
         self.woke = False  # a coroutine has something to do
@@ -170,11 +168,11 @@ class Tree:
         node.waiters.append(future)
         if self._strands == 1 and not self.closed:
             self._advance()  # nothing else could run, so the loop need not turn to find that out
-        flow.awaiting += 1
+        flow.awaiting[future] = node
         try:
             yield from future
         finally:
-            flow.awaiting -= 1
+            del flow.awaiting[future]
 
     def deliver(self, node: Node) -> Any:
         strand = strands.current()
@@ -258,7 +256,8 @@ class Tree:
         flow, (function, arguments, keywords, nodes) = node.flow, node.work
         assert flow
         try:
-            arguments = substitute(arguments, self._resolve) if nodes else arguments
+            if nodes:
+                arguments, keywords = substitute((arguments, keywords), self._resolve)
             node.value = await function(node, *arguments, **keywords)
         except BaseException as error:
             flow.error = error

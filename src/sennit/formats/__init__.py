@@ -12,13 +12,18 @@ from sennit.model.errors import UsageError, suggest
 from sennit.system import files
 from sennit.system.content import digest_of
 from sennit.system.frozen import FrozenSources
+from sennit.system.tracebacks import short
 
 Source = str | os.PathLike[str] | Callable[..., Any]
+_KINDS = " Give the path of a .py, .txt or .json file."
 
 
 def split(source: str | os.PathLike[str]) -> tuple[str, str]:
     """The absolute file and the flow's name, from FILE or FILE:flow."""
-    text = os.fspath(source)
+    if not isinstance(source, str | os.PathLike):
+        cure = " Pass the flow itself, without calling it." if hasattr(source, "cr_code") else ""
+        raise UsageError(f"A workflow is a flow or a file's path, not {source!r:.80}.{cure}")
+    text = os.path.expanduser(source)
     file, colon, entry = text.rpartition(":")
     if not colon or os.path.exists(text) or not entry.isidentifier():
         file, entry = text, "main"
@@ -41,13 +46,13 @@ def load(source: Source) -> Iterator[Workflow]:
 
 
 def _from_file(file: str, entry: str, sources: FrozenSources) -> Workflow:
-    shown = os.path.relpath(file)
+    shown = short(file)
+    if os.path.isdir(file):
+        raise UsageError(f"{shown} is a folder.{_KINDS}")
     if not os.path.isfile(file):
         folder, name = os.path.split(file)
-        cure = (
-            suggest(name, files.listing(folder)) or " Give the path of a .py, .txt or .json file."
-        )
-        raise UsageError(f"There is no workflow file {shown}.{cure}")
+        cure = suggest(name, files.listing(folder), cutoff=0.4 if "." not in name else 0.6)
+        raise UsageError(f"There is no workflow file {shown}.{cure or _KINDS}")
     suffix = os.path.splitext(file)[1].lower()
     if suffix == ".py":
         return python.from_file(file, entry, sources)
@@ -59,7 +64,9 @@ def _from_file(file: str, entry: str, sources: FrozenSources) -> Workflow:
             f"{shown} is not a kind of workflow that Sennit reads. It reads Python (.py), "
             "shell commands one to a line (.txt) and Sennit JSON (.json)."
         )
-    content = text.read(file)
+    if entry != "main":
+        raise UsageError(f"Only a Python file has flows to choose from. Remove ':{entry}'.")
+    content = text.read(shown)
     main = readers[suffix](shown, content)
     return Workflow(
         main, file, "main", digest_of(content)[:12], sources, (sys.modules["__main__"],)

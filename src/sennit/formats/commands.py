@@ -22,10 +22,10 @@ def read(file: str, text: str) -> Callable[..., Any]:
 def _commands(file: str, text: str) -> Iterator[str]:
     begun = ""
     for number, line in enumerate(text.split("\n"), 1):
-        line = line.strip()
+        line = line.rstrip() if begun else line.strip()
         if not begun and (not line or line.startswith("#")):
             continue
-        if "\xa0" in line.partition(" ")[0]:
+        if not begun and "\xa0" in line.partition(" ")[0]:
             raise UsageError(f"{file}:{number}: there is a no-break space here. Use a plain space.")
         if (len(line) - len(line.rstrip("\\"))) % 2:  # it goes on, as in the shell
             begun += line[:-1]

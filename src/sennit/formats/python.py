@@ -14,6 +14,7 @@ from typing import Any
 
 from sennit.flow.workflow import Workflow
 from sennit.model.errors import UsageError, suggest
+from sennit.system import tracebacks
 from sennit.system.content import digest_of
 from sennit.system.frozen import FrozenLoader, FrozenSources, is_own
 
@@ -80,7 +81,7 @@ def revive(pickled: bytes, texts: dict[str, bytes]) -> Callable[..., Any]:
 
 
 def from_file(file: str, entry: str, sources: FrozenSources) -> Workflow:
-    module, shown = _import(file, sources), os.path.relpath(file)
+    module, shown = _import(file, sources), tracebacks.short(file)
     main = getattr(module, entry, None)
     if main is None:
         flows = [name for name, it in vars(module).items() if inspect.iscoroutinefunction(it)]
@@ -117,8 +118,6 @@ def _import(file: str, sources: FrozenSources) -> ModuleType:
 
 
 def _describe(error: BaseException, file: str) -> str:
-    from sennit.system import tracebacks
-
     if isinstance(error, UsageError):
         return f"{tracebacks.place(error)}{error}"
     if isinstance(error, SyntaxError):

@@ -12,6 +12,8 @@ from sennit.model.units import parse_duration, parse_size
 
 def whole(least: int | None = None) -> Callable[[Any], int]:
     def parse(value: Any) -> int:
+        if isinstance(value, float) and value.is_integer():  # as JSON Schema counts them
+            value = int(value)
         if hasattr(value, "__index__") and not isinstance(value, bool):
             number = operator.index(value)
             if (-(2**31) if least is None else least) <= number < 2**31:
