@@ -16,7 +16,7 @@ from sennit.flow.shipping import Function, Shipper
 from sennit.flow.steps import LOOKS, Step
 from sennit.model.errors import UsageError
 from sennit.model.layout import STATE_FOLDER, within
-from sennit.model.options import FILE_OPTIONS, parse_options, parse_path
+from sennit.model.options import FILE_OPTIONS, OPTIONS, parse_options, parse_path
 from sennit.model.records import Recipe
 from sennit.model.states import Kind
 from sennit.model.units import parse_duration
@@ -59,7 +59,7 @@ class Builder:
         given: dict[str, Any],
     ) -> Node:
         self._tree.check_open(parent)
-        options = parse_options(given) if given else _NO_OPTIONS
+        options = _options(what, given) if given else _NO_OPTIONS
         dependencies = _nodes(after) if after != () else []
         if callable(what):
             node = self._call(parent, what, arguments, name, options, dependencies)
@@ -312,6 +312,16 @@ class Builder:
         if stream and not stream.startswith("/dev/"):
             names.append(stream)
         return tuple(dict.fromkeys(names))
+
+
+def _options(what: Any, given: dict[str, Any]) -> dict[str, Any]:
+    for name in given:
+        if name not in OPTIONS and hasattr(what, "__code__") and name in what.__code__.co_varnames:
+            raise UsageError(
+                f"{name!r} is not an option of `add`. Pass {what.__name__} its arguments by "
+                f"position, or for a keyword-only one write props={{{name!r}: ...}}."
+            )
+    return parse_options(given)
 
 
 def _word(item: Any) -> Any:
