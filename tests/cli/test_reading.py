@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import pytest
 from support import SENNIT, Project, eventually
 
-ODD_NAMES = ["chr1/part%j|x", "two words", "[a]", "*", "it's \"q\" <b> &amp; \\", "$(id)", "日本"]
+ODD_NAMES = ["chr1/part%j|x", "two words", "[a]", "*", 'it\'s "q" <b> &amp; \\', "$(id)", "日本"]
 FLOW = f"""
     import os
 
@@ -57,7 +57,12 @@ def test_status_and_runs_give_the_state_and_the_counts(finished):
 def test_tasks_lists_tasks_by_state_and_path_and_leaves_flows_out(finished):
     noisy, twice = finished.json("tasks", "--state", "failed")
     assert twice.keys() >= {"path", "state", "attempts", "exit_code", "cause", "host", "job_id"}
-    assert [twice[it] for it in ("path", "attempts", "exit_code", "cause")] == ["twice", 2, 3, "exit"]
+    assert [twice[it] for it in ("path", "attempts", "exit_code", "cause")] == [
+        "twice",
+        2,
+        3,
+        "exit",
+    ]
     assert noisy["cause"] == "exception"
     assert list(finished.states("round/2")) == ["round/2/first", "round/2/second"]
     assert list(finished.states("*/first")) == ["round/1/first", "round/2/first"]

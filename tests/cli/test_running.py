@@ -10,8 +10,10 @@ import pytest
 from support import eventually
 
 GATED = """
+    GATE = "until [ -e $GATES/go ]; do sleep 0.02; done"
+
     async def main(node):
-        first = node.add("echo begun; until [ -e $GATES/go ]; do sleep 0.02; done; echo ended", name="a")
+        first = node.add(f"echo begun; {GATE}; echo ended", name="a")
         node.add("echo second >> $WITNESS; echo later", name="b", after=first)
 """
 
@@ -195,7 +197,9 @@ def test_runs_are_told_apart_by_directory_and_name(project):
     assert [it["name"] for it in project.json("runs", *folder)] == ["other", "flow"]
     assert project.states(*folder) == {"two": "done"}
     assert project.states(*folder, "--name", "flow") == {"one": "done"}
-    assert "Did you mean 'flow'?" in project.sennit("status", *folder, "--name=flo", expect=2).stderr
+    assert (
+        "Did you mean 'flow'?" in project.sennit("status", *folder, "--name=flo", expect=2).stderr
+    )
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,9 @@ def test_a_task_knows_its_path_attempt_seed_and_cores(run, project):
     assert all(1 <= seed < 2**31 for seed in seeds)
 
 
-@pytest.mark.parametrize("options", [{"limit": 2}, {"cpus": 3}, {"memory": machine.memory() * 2 // 5}])
+@pytest.mark.parametrize(
+    "options", [{"limit": 2}, {"cpus": 3}, {"memory": machine.memory() * 2 // 5}]
+)
 def test_a_limit_or_the_room_for_cores_or_memory_caps_what_runs_at_once(run, project, options):
     # No task ends before two have begun, so the cap is also shown to be reached.
     both = "until [ $(grep -c in $WITNESS) -ge 2 ]; do sleep 0.02; done"

@@ -27,7 +27,12 @@ GRAPH = {
             "retries": 1,
             "priority": -1,
         },
-        {"name": "quiet", "command": "echo $WORD > quiet", "env": {"WORD": "a"}, "outputs": "quiet"},
+        {
+            "name": "quiet",
+            "command": "echo $WORD > quiet",
+            "env": {"WORD": "a"},
+            "outputs": "quiet",
+        },
         {"command": ["sleep", 0], "after": "last"},
     ],
 }

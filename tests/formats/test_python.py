@@ -25,7 +25,7 @@ def test_a_flow_is_chosen_by_name_and_finds_the_modules_beside_it(project):
     ("source", "message"),
     [
         ("x = 1\nasync def main(node)\n    pass", "flow.py:2: SyntaxError"),
-        ("\nimport no_such_module", "flow.py:2: ModuleNotFoundError"),
+        ("import os\nimport no_such_module", "flow.py:2: ModuleNotFoundError"),
         ("async def mian(node): pass", "has no flow 'main'. Did you mean 'mian'?"),
         ("def main(node): pass", "Write `async def main(node):`"),
         ("async def main(): pass", "A flow gets its node first"),

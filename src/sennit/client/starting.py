@@ -66,6 +66,8 @@ class Quiet:
 
 
 def as_params(given: Mapping[str, Any]) -> dict[str, Param]:
+    if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
+        raise UsageError(f"params takes a dict of names and values, not {given!r:.80}.")
     params = {
         name: value if isinstance(value, Param) else as_param(value)
         for name, value in given.items()
@@ -80,15 +82,15 @@ def as_params(given: Mapping[str, Any]) -> dict[str, Param]:
 
 def make_launch(source: formats.Source, options: Options) -> Launch:
     for name in sorted(options.keys() - Options.__annotations__.keys()):
-        cure = suggest(name, Options.__annotations__) or " A workflow's own go in params={...}."
-        raise UsageError(f"Unknown option {name!r}.{cure}")
+        near = suggest(name, Options.__annotations__)
+        raise UsageError(f"Unknown option {name!r}.{near} A workflow's own go in params={{...}}.")
     jobs = options.get("jobs")
     if jobs is not None and (not isinstance(jobs, int) or jobs < 1):
         raise UsageError(f"The number of cores (-j, jobs=) must be 1 or more, not {jobs!r}.")
-    checked = parse_options({"site": options.get("site"), "retries": options.get("retries", 0)})
+    checked = parse_options({"site": options.get("site"), "retries": options.get("retries") or 0})
     only, until = (
         (given,) if isinstance(given, str) else tuple(given)
-        for given in (options.get("only", ()), options.get("until", ()))
+        for given in (options.get("only") or (), options.get("until") or ())
     )
     layout = layout_of(options.get("dir", "."), options.get("name") or formats.default_name(source))
     launch = Launch(
