@@ -109,7 +109,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="of WfFormat records, *.json.gz")
     parser.add_argument("--slots", type=int, default=8, help="default: 8")
-    parser.add_argument("--seconds", type=float, default=15, help="ideal length; default: 15")
+    parser.add_argument("--seconds", type=float, default=20, help="ideal length; default: 20")
     parser.add_argument("--priorities", action="store_true", help="critical path first, in both")
     options = parser.parse_args()
     files = sorted(options.folder.glob("*.json.gz"))
