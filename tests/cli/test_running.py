@@ -46,6 +46,15 @@ def test_wait_exits_with_1_for_a_failed_run_and_detach_with_2_for_bad_input(proj
     assert "bad failed: it exited with status 4" in project.sennit("wait", expect=1).stdout
 
 
+def test_wait_tells_a_partial_run_from_an_interrupted_one(project):
+    start_gated(project)
+    project.sennit("stop")
+    project.sennit("wait", expect=130)
+    project.open_gate()
+    project.run("--detach", "--until", "a")
+    assert project.json("wait")["state"] == "stopped"
+
+
 def test_pause_lets_running_tasks_finish_and_starts_no_others(project):
     start_gated(project, "--paused")
     assert project.json("status")["state"] == "paused"

@@ -71,7 +71,7 @@ def test_a_list_passes_through_no_shell(run, project):
 def test_children_run_together_unless_they_are_put_in_order(run, project):
     async def main(node):
         first = node.add(f"{GATE}; echo first >> $WITNESS")
-        node.add("echo last >> $WITNESS", after=[first])
+        node.add("echo last >> $WITNESS", after=[None, [first]])
         node.add("echo opener >> $WITNESS; touch $GATES/go")
 
     run(main)
@@ -96,6 +96,7 @@ def test_nodes_in_arguments_become_results_however_they_are_nested(run):
 
     async def main(node):
         one, two = node.add(following, 0), node.add(following, 1)
+        assert await node.add(sum, {"a": one, "b": two}.values()) == 3
         nested = {"list": [one, (two, [one])], two: {one}, "pair": Pair(one, two)}
         return await node.add(repr, nested), await node.add(echo, nested, props={"extra": [two]})
 
@@ -212,6 +213,17 @@ def test_cancel_stops_a_task_or_a_whole_flow_and_fails_nothing(run, project):
             "last": "done",
         }
     assert project.ran() == []
+
+
+def test_a_task_that_is_cancelled_while_it_lacks_an_input_stays_stopped(run, project):
+    async def main(node):
+        task = node.add("true", name="task", inputs="never")
+        await node.add("true", name="other")
+        task.cancel()
+
+    for _ in range(2):
+        run(main)
+        assert project.states() == {"task": "stopped", "other": "done"}
 
 
 def test_paths_come_from_names_folders_and_what_is_run(run):

@@ -42,6 +42,15 @@ def test_descendants_inherit_folders_variables_properties_and_cpus(run, project)
     ]
 
 
+def test_a_tilde_is_the_home_folder_as_in_the_shell(run, project, monkeypatch):
+    monkeypatch.setenv("HOME", str(project / "home"))
+
+    async def main(node):
+        return await node.add(os.getcwd, cwd="~/work")
+
+    assert run(main) == str(project / "home/work")
+
+
 def test_only_keyword_only_parameters_are_filled_from_properties(run):
     async def main(node, *, size: int = 5):
         return await node.add(lambda size=0: size), await node.add(lambda *, size=0: size)

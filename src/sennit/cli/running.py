@@ -149,13 +149,14 @@ def retry(run: "Run", cause: str | None, **options: Any) -> int:
 )
 @common.as_json
 def wait(run: "Run", timeout: float | None, as_json: bool) -> int:
-    """Wait until the run ends. The exit status is 0 only if it is done."""
+    """Wait until the run ends. The exit status is the one that `run` would have."""
     status = run.wait(timeout)
     if as_json:
         common.print_json(status)
     else:
         click.echo(f"{common.describe_state(status.state, status.counts)} {status.message}".strip())
-    return {"done": 0, "failed": 1}.get(status.state, 130)
+    is_interrupted = status.state == "stopped" and status.message  # a partial run has no message
+    return 1 if status.state == "failed" else 130 if is_interrupted else 0
 
 
 def _steering(action: str, about: str) -> click.Command:

@@ -6,7 +6,7 @@ from sennit.engine.ledger import Ledger
 from sennit.flow.node import Node
 from sennit.flow.tree import Tree
 from sennit.model.records import Added, Code, Moved, Record, Spec
-from sennit.model.states import State
+from sennit.model.states import FINISHED, State
 
 
 def spec_of(node: Node) -> Spec:
@@ -56,10 +56,15 @@ class Notes:
                 moves.setdefault(state, []).append(node.path)
         changed.clear()
         records += [Moved(state, paths) for state, paths in moves.items()]
-        self._ledger.record_all(records + self.remarks)
+        self._ledger.record_all(records + [it for it in self.remarks if self._holds(it)])
         self.remarks.clear()
         for node, caught in self._tree.caught.items():
             entry = entries.get(node.path)
             if entry and entry.attempts and entry.caught != caught and not entry.cause:
                 self._ledger.record(msgspec.structs.replace(entry, caught=caught))
         self._tree.caught.clear()
+
+    def _holds(self, remark: Moved) -> bool:
+        """Why a node waits is of no use if it has finished since."""
+        node = self._tree.nodes[remark.paths[0]]
+        return remark.state in FINISHED or node.state not in FINISHED or node in self.outdated

@@ -29,6 +29,7 @@ LONGEST_NAME = 1000
 _NAMING_OPTIONS = ("cwd", "props", "inputs", "outputs", "stdin", "stdout")
 _PROGRAM = re.compile(r"(?:\s*#.*\n)*[\s({]*(?:\w+=\S*\s+)*(?:\S*/)?([\w.+-]*)")
 _PASTED = re.compile(r"<Node '([^']*)' [a-z]+>")
+_VIEWS = {type({}.keys()), type({}.values()), type({}.items())}  # they cannot be pickled
 _NO_OPTIONS: dict[str, Any] = {}
 
 
@@ -128,6 +129,8 @@ class Builder:
         after: list[Node],
     ) -> Node:
         signature = self._shipper.signature(what)
+        if not _VIEWS.isdisjoint(map(type, arguments)):
+            arguments = tuple([list(it) if type(it) in _VIEWS else it for it in arguments])
         # A flow's arguments only name it, and may be anything, such as a semaphore.
         canonical = Canonical(self._roots, parent.path, not signature.is_flow)
         forms = tuple(map(canonical.form, arguments))
@@ -335,12 +338,14 @@ def _word(item: Any) -> Any:
 
 
 def _nodes(after: Any) -> list[Node]:
-    many = isinstance(after, Iterable) and not isinstance(after, str)
-    nodes = list(after) if many else [] if after is None else [after]
-    for node in nodes:
-        if type(node) is not Node:
-            raise UsageError(f"`after` takes the nodes that `add` returns, not {node!r:.80}.")
-    return nodes
+    """Lists may be nested, and None stands for no node, as at the start of a chain."""
+    if type(after) is Node:
+        return [after]
+    if isinstance(after, Iterable) and not isinstance(after, str):
+        return [node for item in after for node in _nodes(item)]
+    if after is not None:
+        raise UsageError(f"`after` takes the nodes that `add` returns, not {after!r:.80}.")
+    return []
 
 
 def _path(action: str, path: Any) -> str:

@@ -17,7 +17,7 @@ from sennit.flow.pins import Pins
 from sennit.flow.scope import Scope
 from sennit.flow.shipping import Shipper
 from sennit.flow.strands import Strand
-from sennit.model.errors import TaskFailed, UsageError
+from sennit.model.errors import SennitError, TaskFailed, UsageError
 from sennit.model.layout import Layout
 from sennit.model.records import Recipe
 from sennit.model.states import FINISHED, State
@@ -328,7 +328,7 @@ class Tree:
         origin = self.nodes.get(error.path) if isinstance(error, TaskFailed) else None
         if origin and origin.failure is error and not origin.cancelled:
             return [origin]
-        own = isinstance(error, UsageError)
+        own = isinstance(error, SennitError)
         node.failure = TaskFailed(
             node.path, place(error) + (str(error) if own else headline(error)), "exception"
         )

@@ -27,7 +27,7 @@ def parse_path(value: Any) -> str:
     text = os.fspath(value) if isinstance(value, os.PathLike) else value
     if not isinstance(text, str) or not text or "\0" in text:
         raise ValueError("a path")
-    return text
+    return os.path.expanduser(text) if text == "~" or text.startswith("~/") else text
 
 
 def _paths(value: Any) -> tuple[str, ...]:
