@@ -56,7 +56,11 @@ async def outer_fold(node: sennit.Node, train, test, grid):
 
 
 async def main(
-    node: sennit.Node, *, folds: int = 5, costs: tuple[float, ...] = (0.1, 1, 10), stride: int = 1
+    node: sennit.Node,
+    *,
+    folds: int = 5,
+    costs: tuple[float, ...] = (0.1, 1.0, 10.0),
+    stride: int = 1,
 ):
     samples, features = await node.add(shape, name="shape")
     counts = list(range(1, features + 1, stride))  # so the data decide how many tasks there are
