@@ -38,6 +38,10 @@ _WILL_NOT_CLEAR = re.compile(
     r"|Invalid(Account|QOS)|NotAllowed|(QOS|Assoc)Max\w*Per(Job|Node)|QOSMin|MaxMemPerLimit"
     r"|held.state|not.permitted"
 )
+_IN_PLAIN_WORDS = {
+    "None": "",
+    "PartitionConfig": "PartitionConfig (more time, CPUs or memory than the partition allows)",
+}
 _HELD_BY_A_FAULT = re.compile(r"failed.requeued.held|JobHoldMaxRequeue")
 _ROW = re.compile(r"^ *(\d+)(?:_(\d+|\[[^]|]*\]?))?\|([A-Z_]+)([^|\n]*)\|([^|\n]*)\|(.*)$", re.M)
 _COMPLAINTS = translating.Complaints(
@@ -138,7 +142,7 @@ def _jobs(table: str) -> Iterator[Job]:
 def _judge(job: Job, word: str, suffix: str, detail: str) -> Job:
     if word in _ENDED:
         return job._replace(state="ended", reason=word + suffix, cause=_ENDED[word])
-    reason = "" if detail == "None" else detail
+    reason = _IN_PLAIN_WORDS.get(detail, detail)
     if word == "SPECIAL_EXIT" or (word in _QUEUED + _HELD and _HELD_BY_A_FAULT.search(reason)):
         return job._replace(state="broken", reason=reason or word, cause="lost")
     if word in _HELD or (word in _QUEUED and _WILL_NOT_CLEAR.search(reason)):
