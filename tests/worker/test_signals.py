@@ -244,3 +244,10 @@ def test_a_search_path_of_its_own_is_one_tasks_alone_even_if_we_have_none(projec
         """,
     )
     assert "could not start: tool: No such file" in project.run().stdout
+
+
+def test_a_command_is_not_limited_to_ascii_by_an_ascii_locale(project):
+    project.env |= {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    (project / "jobs.txt").write_bytes("echo twö > out".encode())
+    project.sennit("run", "jobs.txt")
+    assert (project / "out").read_bytes() == "twö\n".encode()

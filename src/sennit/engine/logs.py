@@ -1,11 +1,13 @@
 """Finding what an attempt printed."""
 
+import contextlib
 import os
+from collections.abc import Iterable
 
 from sennit.model.frames import Ref
-from sennit.model.layout import Layout, log_file
+from sennit.model.layout import STREAMS, Layout, log_file
 from sennit.model.records import Attempt
-from sennit.system import blobs
+from sennit.system import blobs, content
 
 TAIL_LINES = 15
 
@@ -22,18 +24,19 @@ def locate(layout: Layout, attempt: Attempt, stream: str) -> Ref:
         return Ref(name, 0, 0)
 
 
-def tail_of(layout: Layout, attempt: Attempt) -> str:
-    """The last lines of each stream, safe to show on a terminal."""
+def tail_of(layout: Layout, attempt: Attempt, redirected: Iterable[str | None] = ()) -> str:
+    """The last lines of each stream, and of the files that it was told to write them to."""
+    logs = {f"its {stream}": locate(layout, attempt, stream) for stream in STREAMS}
+    for name in filter(None, redirected):
+        file = layout.on_disk(name)
+        logs[printable(name)] = Ref(file, 0, content.size_in(content.signature(file)))
     parts = []
-    for stream in ("stdout", "stderr"):
-        file, offset, size = (it := locate(layout, attempt, stream)).file, it.offset, it.size
-        if size and os.path.exists(layout.at(file)):
-            last = min(size, 4000)
-            text = blobs.read(layout.state, Ref(file, offset + size - last, last)).decode(
-                errors="replace"
-            )
-            lines = [printable(line) for line in text.rstrip().splitlines()[-TAIL_LINES:]]
-            parts += [f"The end of its {stream}:", *(f"  {line}" for line in lines)]
+    for title, log in logs.items():
+        if last := min(log.size, 4000):
+            with contextlib.suppress(OSError):
+                data = blobs.read(layout.state, Ref(log.file, log.offset + log.size - last, last))
+                lines = data.decode(errors="replace").rstrip().splitlines()[-TAIL_LINES:]
+                parts += [f"The end of {title}:", *(f"  {printable(line)}" for line in lines)]
     return "\n".join(parts)
 
 

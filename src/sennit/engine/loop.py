@@ -44,7 +44,8 @@ class Loop(asyncio.SelectorEventLoop):
         self._hooked.on_idle = on_idle
         self.call_soon(start)
         try:
-            self.run_forever()
+            while not self._run_until_stopped():
+                pass
         finally:
             self._hooked.on_idle = None
             ending()
@@ -54,6 +55,13 @@ class Loop(asyncio.SelectorEventLoop):
                     task.cancel()
                 self.run_until_complete(asyncio.wait(tasks, timeout=1))
             self.close()
+
+    def _run_until_stopped(self) -> bool:
+        try:
+            self.run_forever()
+        except (SystemExit, KeyboardInterrupt):  # from a coroutine, whose task has stored it
+            return False
+        return True
 
     def _report(self, _: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
         """A failure that nobody retrieved has failed its flow already."""

@@ -14,12 +14,13 @@ from sennit.model.frames import Capacity, Released
 from sennit.model.launch import Launch
 from sennit.model.layout import Layout
 from sennit.model.records import Hashed, Placed, Restoring
+from sennit.model.sites import AT_SITE
 from sennit.model.states import RunState
 from sennit.sites.base import Books
 from sennit.sites.group import Sites
 from sennit.store import journal, lease, summary
 from sennit.store.versions import Change, Versions
-from sennit.system import files, machine
+from sennit.system import machine
 
 COMPACT_ABOVE = 10_000  # records, and only if most of them are superseded
 
@@ -39,6 +40,7 @@ class Ownership:
             self._persist,
             lambda: ledger.is_committed,
             notify,
+            held.check,
         )
         self.sites = Sites(books, size, launch.sites)
         self.trouble: StorageError | None = None  # found by the heartbeat
@@ -46,11 +48,15 @@ class Ownership:
     def _open_journal(self) -> journal.Journal:
         state, history, opened = self.layout.state, self.history, None
         file = journal.current_file(state)
-        if file is None or self.lease.expired:
+        if file is None or self.lease.expired or not journal.check_header(file):
             contents = journal.read(state, history.apply)
         else:
             opened = journal.Journal(file)
             contents = opened.read(history.apply)
+        brief = summary.read(self.layout)
+        name, batches = brief.stored if brief else ("", 0)
+        if file == self.layout.at(name) and contents.batches < batches and not contents.damage:
+            contents.damage.append("its end is gone")  # of which SQLite says nothing
         size = len(history.entries) + len(history.placed) + len(history.hashes)
         bloated = contents.count > COMPACT_ABOVE + 10 * size
         if opened and not contents.damage and contents.format == journal.FORMAT and not bloated:
@@ -59,14 +65,15 @@ class Ownership:
             opened.close()
         fresh = journal.Journal.create(state, history.snapshot())
         if file and contents.damage:
-            os.rename(file, file + ".damaged")
+            for suffix in ("", "-wal"):
+                with contextlib.suppress(FileNotFoundError):
+                    os.rename(file + suffix, f"{file}.damaged{suffix}")
             self._notify(
                 f"The journal was damaged ({'; '.join(contents.damage)}). Its {contents.count:,} "
                 f"intact records are kept, and what the others held will run again. "
                 f"The damaged file is now {file}.damaged."
             )
-        for old in (file, file + "-wal") if file else ():
-            files.remove(old)
+        fresh.remove_predecessors()
         return fresh
 
     def _write(self, lines: bytes) -> None:
@@ -82,8 +89,10 @@ class Ownership:
 
     def recover(self) -> None:
         """Take in what happened while there was no engine."""
-        if steps := [ticket for ticket, it in self.history.live.items() if not it.worker]:
-            self.ledger.record(Released(steps))
+        workers = {name for name, hired in self.history.workers.items() if not hired.gone}
+        local = [it for it in self.history.live.values() if not it.worker.startswith(AT_SITE)]
+        if unheld := [it.ticket for it in local if it.worker not in workers]:
+            self.ledger.record(Released(unheld))  # file steps, or the journal was damaged
         self.sites.adopt()
         while (records := self.sites.collect()) or self.sites.is_calling:
             self.ledger.record_all(records)
@@ -121,7 +130,9 @@ class Ownership:
         brief = summarise(self.history, state)
         brief.generation, brief.ran = self.lease.generation, ran
         brief.message = brief.message or message
-        summary.write(self.layout, brief)
+        brief.stored = os.path.basename(self.journal.file), self.journal.batches
+        if self.lease.is_held():
+            summary.write(self.layout, brief)
 
     def keep_alive(self, leaving: threading.Event) -> None:
         while not leaving.wait(lease.BEAT):
@@ -143,8 +154,10 @@ def own(
     layout: Layout, notify: Callable[[str], None], launch: Launch | None = None
 ) -> Iterator[Ownership]:
     with contextlib.ExitStack() as stack:
+        with contextlib.suppress(FileNotFoundError):  # a newer Sennit's run is not even claimed
+            journal.check_header(journal.current_file(layout.state) or "")
         with journal.reporting(layout.state):
-            held = lease.Lease(layout.state)
+            held = lease.Lease(layout.state, notify)
         stack.callback(held.release)
         ownership = Ownership(launch or Launch(layout), held, notify)
         stack.callback(ownership.close)

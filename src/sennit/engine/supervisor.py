@@ -4,6 +4,7 @@ Ctrl-C, requests and progress, even while a flow blocks or the caller has an eve
 import contextlib
 import gc
 import os
+import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -17,7 +18,7 @@ from sennit.flow.params import Parameters
 from sennit.flow.workflow import Workflow
 from sennit.model.launch import Launch
 from sennit.model.sites import LOCAL
-from sennit.store import journal, mailbox
+from sennit.store import journal, lease, mailbox
 from sennit.store.summary import Summary
 
 T = TypeVar("T")
@@ -44,11 +45,14 @@ def supervise(launch: Launch, workflow: Workflow, observer: Observer) -> Result:
         from sennit.engine.preview import preview
 
         in_thread(lambda: preview(launch, workflow))
-    with fewer_collections(), own(launch.layout, observer.notice, launch) as owner:
+    with contextlib.ExitStack() as holding, contextlib.ExitStack() as stack:
+        holding.enter_context(_holding_interrupt(launch.layout.state))
+        stack.enter_context(fewer_collections())
+        owner = stack.enter_context(own(launch.layout, observer.notice, launch))
         if not owner.history.entries and launch.site == LOCAL:
             owner.sites.local.worker()  # it starts while the flows do
         engine = Engine(owner, launch, workflow, observer)
-        result = _watch(engine, owner, observer)
+        result = _watch(engine, owner, observer, holding)
         with journal.reporting(launch.layout.state):
             owner.publish(result.state, engine.ran)
         observer.progress(_summary(engine, owner, result))
@@ -59,11 +63,35 @@ def supervise(launch: Launch, workflow: Workflow, observer: Observer) -> Result:
         return result
 
 
-def _watch(engine: Engine, owner: Ownership, observer: Observer) -> Result:
+@contextlib.contextmanager
+def _holding_interrupt(state: str) -> Iterator[None]:
+    """Once the run is ours, a first Ctrl-C waits until we can end the tasks that we adopt."""
+    held: list[int] = []
+
+    def hold(number: int, _: object) -> None:
+        owner = lease.living_owner(state)
+        if held or not (owner and owner.is_here and owner.process.pid == os.getpid()):
+            raise KeyboardInterrupt
+        held.append(number)
+
+    with contextlib.ExitStack() as stack:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            is_main = threading.current_thread() is threading.main_thread()
+            if is_main and signal.getsignal(number) is signal.default_int_handler:
+                stack.callback(signal.signal, number, signal.signal(number, hold))
+        yield
+    if held:
+        raise KeyboardInterrupt
+
+
+def _watch(
+    engine: Engine, owner: Ownership, observer: Observer, holding: contextlib.ExitStack
+) -> Result:
     job = _Job(engine.run)
     published, stopped_at, give_up = None, float("inf"), float("inf")
     while True:
         try:
+            holding.close()
             if job.finished.wait(TICK if published else TICK / 10):
                 return job.result()  # type: ignore[no-any-return]
             for request in mailbox.collect(owner.layout, owner.lease.generation):
@@ -71,8 +99,7 @@ def _watch(engine: Engine, owner: Ownership, observer: Observer) -> Result:
             if engine.is_under_way and (summary := _summary(engine, owner)) != published:
                 published = summary
                 with contextlib.suppress(OSError):  # the heartbeat reports a full disk
-                    if owner.lease.is_held():
-                        owner.publish(summary.state, summary.ran, summary.message)
+                    owner.publish(summary.state, summary.ran, summary.message)
             if published:
                 observer.progress(published)
         except KeyboardInterrupt:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class Sites:
     def __init__(self, books: Books, size: Capacity, settings: Mapping[str, SiteSettings]) -> None:
         self._books, self._settings = books, dict(settings)
-        self.local = LocalSite(books.layout, books.history, books.record, size)
+        self.local = LocalSite(books, size)
         self._batch: dict[tuple[str, str], BatchSite] = {}  # a name may have changed its scheduler
         self._limits: dict[str, dict[str, int]] = {}  # by site, or under "" for all batch sites
         self.on_news: Callable[[], None] = lambda: None  # called from any thread

@@ -6,9 +6,8 @@ import signal
 import socket
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from sennit.core.history import History
 from sennit.model.errors import SennitError
 from sennit.model.frames import (
     Cancel,
@@ -24,7 +23,7 @@ from sennit.model.frames import (
 )
 from sennit.model.layout import Layout
 from sennit.model.records import Attempt, Hired, Record
-from sennit.sites.base import worker_command
+from sennit.sites.base import Books, worker_command
 from sennit.system import files, processes
 from sennit.system.spool import Spool, Tail
 
@@ -48,14 +47,13 @@ class _Worker:
 
 
 class LocalSite:
-    def __init__(
-        self, layout: Layout, history: History, record: Callable[[Record], None], size: Capacity
-    ) -> None:
-        self._layout, self._history, self._record = layout, history, record
+    def __init__(self, books: Books, size: Capacity) -> None:
+        self._layout, self._history, self._record = books.layout, books.history, books.record
+        self._check_lease = books.check_lease
         self.cpus, self.memory = size.cpus, size.memory
         self._workers = {
-            name: _Worker(layout, hired)
-            for name, hired in history.workers.items()
+            name: _Worker(self._layout, hired)
+            for name, hired in self._history.workers.items()
             if not hired.gone
         }
         self._current: _Worker | None = None
@@ -85,6 +83,7 @@ class LocalSite:
         return self._current.name
 
     def _hire(self) -> _Worker:
+        self._check_lease()
         name = os.urandom(5).hex()
         ours, theirs = socket.socketpair()
         ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 20)

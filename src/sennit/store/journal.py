@@ -16,6 +16,7 @@ FORMAT = 1
 # MIGRATIONS[n] turns a batch of format n, which is lines of JSON, into one of format n + 1.
 MIGRATIONS: dict[int, Callable[[bytes], bytes]] = {}
 _SNAPSHOT_BATCH = 256  # records; a damaged page costs at most its batch
+_LONGEST_GAP = 10_000  # batches that are missing in a row, after which no more are looked for
 
 
 class Contents:
@@ -24,7 +25,7 @@ class Contents:
     def __init__(self, file: str | None) -> None:
         self.file = file
         self.format = FORMAT
-        self.count = 0
+        self.count = self.batches = 0
         self.damage: list[str] = []
 
     def records(self, connection: sqlite3.Connection) -> Iterator[Record]:
@@ -33,6 +34,7 @@ class Contents:
             for version in range(self.format, FORMAT):
                 batch = MIGRATIONS[version](batch)
             records = decoder.feed(batch + b"\n")
+            self.batches += 1
             self.count += len(records)
             yield from records
         if decoder.damaged:
@@ -45,34 +47,48 @@ class Contents:
         except sqlite3.DatabaseError as error:
             self.damage.append(str(error))
             return
-        if self.format > FORMAT:
-            raise UsageError(
-                f"{self.file} has format {self.format}, and this Sennit reads up to {FORMAT}. "
-                "Upgrade Sennit. The run was left as it is."
-            )
+        self.format = self.format or FORMAT  # no journal has 0, but a zeroed header does
+        # A bad page can make a batch look absent, and the journal as if it ended there.
+        if self._fetch(connection, "PRAGMA quick_check(1)") != "ok" and not self.damage:
+            self.damage.append("some of its pages are malformed")
         # A batch is fetched by its number, so that a bad page hides none beyond it.
-        failures = 0
+        missed = 0
         for number in itertools.count(1):
-            try:
-                row = connection.execute(
-                    "SELECT * FROM batches WHERE rowid = ?", (number,)
-                ).fetchone()
-            except sqlite3.DatabaseError as error:
-                failures += 1
-                if failures == 1:
-                    self.damage.append(str(error))
-                if failures > 10_000:
-                    return
-                continue
-            if row is None:
+            batch = self._fetch(connection, "SELECT * FROM batches WHERE rowid = ?", number)
+            if isinstance(batch, bytes):
+                missed = 0
+                yield batch
+            elif not self.damage or (missed := missed + 1) > _LONGEST_GAP:
                 return
-            yield row[0] if isinstance(row[0], bytes) else b"damaged"
+
+    def _fetch(self, connection: sqlite3.Connection, query: str, *values: int) -> object:
+        try:
+            row = connection.execute(query, values).fetchone()
+        except sqlite3.DatabaseError as error:
+            if not self.damage:
+                self.damage.append(str(error))
+            return None
+        return row and row[0]
 
 
 def current_file(state: str) -> str | None:
     """A journal is rewritten under a higher number, out of reach of an owner that was deposed."""
     number = _latest_number(state)
     return _file(state, number) if number else None
+
+
+def check_header(file: str, known_as: str = "") -> bool:
+    """Says whether it is intact, and refuses a newer format. Opening it in SQLite would write."""
+    with open(file, "rb") as opened:
+        header = opened.read(100)
+    if not header.startswith(b"SQLite format 3\0") or len(header) < 100:
+        return False
+    if (version := int.from_bytes(header[60:64])) > FORMAT:
+        raise UsageError(
+            f"{known_as or file} has format {version}, and this Sennit reads up to {FORMAT}. "
+            "Upgrade Sennit. The run was left as it is."
+        )
+    return version > 0
 
 
 def _latest_number(state: str) -> int:
@@ -104,6 +120,10 @@ def read(state: str, consume: Callable[[Iterable[Record]], None]) -> Contents:
             pass
         contents = Contents(file)
         if file:
+            if not check_header(copy, file):
+                contents.damage.append("its header is gone")
+                # SQLite would discard the log of an empty file.
+                os.truncate(copy, max(os.path.getsize(copy), 4096))
             with contextlib.closing(_connect(copy)) as connection:
                 consume(contents.records(connection))
         return contents
@@ -135,6 +155,7 @@ class Journal:
         self.file = file
         self._connection = _connect(file)
         self._unsynced = False
+        self.batches = 0  # the number of the last one that we committed
         with contextlib.suppress(sqlite3.DatabaseError):  # `read` reports damage
             self._connection.execute("PRAGMA synchronous = NORMAL")
             self._connection.execute("PRAGMA wal_autocheckpoint = 10000")
@@ -168,18 +189,33 @@ class Journal:
 
     def commit(self, lines: bytes) -> None:
         with reporting(self.file):
-            self._connection.execute("INSERT INTO batches VALUES (?)", (lines,))
+            cursor = self._connection.execute("INSERT INTO batches VALUES (?)", (lines,))
+        self.batches = cursor.lastrowid or 0
         self._unsynced = True
 
     def sync(self) -> None:
         """Safe from another thread, because it only touches the log, and not through SQLite."""
         if self._unsynced:
             self._unsynced = False
-            with contextlib.suppress(FileNotFoundError):
-                files.sync(self.file + "-wal")
+            sync(self.file)
+
+    def remove_predecessors(self) -> None:
+        state, ours = os.path.split(self.file)
+        for name in files.listing(state):
+            if (
+                name.startswith("journal.")
+                and name.endswith((".sqlite", ".sqlite-wal"))
+                and not name.startswith(ours)
+            ):
+                files.remove(os.path.join(state, name))
 
     def close(self) -> None:
         self._connection.close()
+
+
+def sync(file: str | None) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        files.sync(f"{file}-wal")
 
 
 @contextlib.contextmanager

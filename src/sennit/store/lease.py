@@ -6,8 +6,10 @@ released, is known to be dead, or has shown no heartbeat for a while.
 
 import contextlib
 import errno
+import itertools
 import os
 import time
+from collections.abc import Callable
 
 import msgspec
 
@@ -36,7 +38,7 @@ class Owner(msgspec.Struct):
 
 
 def latest(state: str) -> tuple[int, Owner | None]:
-    """The newest generation, and its owner unless a power cut has emptied the record."""
+    """The newest generation, and its owner unless a power cut or a full disk took the record."""
     while True:
         numbers = [int(name) for name in files.listing(os.path.join(state, "owners"))]
         if not numbers:
@@ -75,8 +77,8 @@ class Pulse:
 
 
 class Lease:
-    def __init__(self, state: str) -> None:
-        self._state = state
+    def __init__(self, state: str, notify: Callable[[str], None]) -> None:
+        self._state, self._notify = state, notify
         self._owner = Owner(processes.identify(os.getpid()))
         self.expired = False  # the last owner may only be paused, with the journal still open
         while True:
@@ -92,11 +94,19 @@ class Lease:
 
     def _outwait(self, owner: Owner) -> None:
         pulse = Pulse(self._state)
-        while not owner.is_here and not pulse.has_beaten and pulse.is_beating():
-            time.sleep(min(BEAT, EXPIRY) / 4)
+        for look in itertools.count():
+            if owner.is_here or pulse.has_beaten or not pulse.is_beating():
+                break
+            if look == 8:
+                self._notify(
+                    f"The run's last engine, {owner}, shows no sign of life. "
+                    f"Its claim expires after {EXPIRY:g} seconds of that."
+                )
+            time.sleep(BEAT / 4)
         if not owner.is_here and not pulse.is_beating():
             self.expired = pulse.has_expired
             return
+        owner = latest(self._state)[1] or owner
         raise RunBusy(
             f"This run already has an engine: {owner}. Follow it with `sennit status --watch`, "
             "end it with `sennit stop`, or start another run with --name or --dir."
@@ -129,13 +139,19 @@ class Lease:
     def beat(self) -> None:
         self._owner.beats += 1
         with contextlib.suppress(FileNotFoundError):  # deposed, which `check` reports
-            record = os.path.join(self._folder(self.generation), "owner.json")
-            files.replace(record, msgspec.json.encode(self._owner))
+            files.replace(self._record, msgspec.json.encode(self._owner))
 
     def release(self) -> None:
         self._owner.released = True
-        with contextlib.suppress(OSError):  # on a full disk, our death releases it
+        try:
             self.beat()
+        except OSError:  # the disk is full, and our process may live on, as a notebook's does
+            with contextlib.suppress(OSError):
+                os.unlink(self._record)
+
+    @property
+    def _record(self) -> str:
+        return os.path.join(self._folder(self.generation), "owner.json")
 
     def _folder(self, generation: int) -> str:
         return f"{self._state}/owners/{generation}"

@@ -41,6 +41,8 @@ def collect(layout: Layout, generation: int) -> Iterator[Request]:
         except (FileNotFoundError, msgspec.DecodeError):
             pass
         else:
+            if request.generation > generation:  # we have been deposed
+                continue
             if request.generation == generation:
                 yield request
         files.remove(file)

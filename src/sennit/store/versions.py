@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from sennit.model.frames import ABSENT, FOLDER, UNKNOWN, Content
 from sennit.model.layout import Layout
+from sennit.store import journal
 from sennit.system import content, files
 
 
@@ -35,6 +36,9 @@ class Versions:
     def apply(self, changes: list[Change], known: dict[str, Content]) -> dict[str, Content]:
         """Slow, so not for the engine's loop. Returns what is in each file afterwards."""
         after = {}
+        if any(is_version(wanted) for _, wanted in changes):
+            # A power cut must not keep a rewrite in place and lose the record that it was due.
+            journal.sync(journal.current_file(self._layout.state))
         for file, wanted in sorted(changes, reverse=True):  # a folder's files come first
             path = self._layout.on_disk(file)
             found = content.current(path, known.get(file))
@@ -59,6 +63,7 @@ class Versions:
                 if error.errno != errno.EXDEV:
                     raise
         files.copy(path, saved)
+        files.sync(saved)
 
     def _restore(self, path: str, wanted: str, found: str) -> None:
         if found == FOLDER:

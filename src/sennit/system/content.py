@@ -71,7 +71,7 @@ def walk(root: str, folder: str, follow_links: bool) -> Iterator[str]:
             if not item.name.startswith(_NOT_DATA):
                 name = os.path.join(current, item.name)
                 yield name
-                if item.is_dir():
+                if os.path.isdir(item) if item.is_symlink() else item.is_dir():  # links may loop
                     pending.append(name)
 
 

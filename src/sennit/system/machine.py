@@ -20,6 +20,7 @@ def cpus() -> int:
 def memory() -> int:
     limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
     limits += [megabytes << 20 for megabytes in _variables(("SLURM_MEM_PER_NODE",))]
+    limits += [megabytes * cpus() << 20 for megabytes in _variables(("SLURM_MEM_PER_CPU",))]
     groups = [*_limits("", "memory.max"), *_limits("memory", "memory.limit_in_bytes")]
     return min(limits + [limit for (limit,) in groups])
 

@@ -6,6 +6,7 @@ is running. It does so before it reads any output, which is how output finds its
 """
 
 import contextlib
+import faulthandler
 import os
 import pickle
 import resource
@@ -38,6 +39,7 @@ class Runner:
     ) -> None:
         import ctypes
 
+        faulthandler.enable(2)  # a crash in compiled code shows the line that called it
         self._libc = ctypes.CDLL(None)
         if sys.platform == "linux":  # what a task leaves behind then counts among our children
             self._libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
