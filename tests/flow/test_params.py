@@ -132,7 +132,8 @@ def test_set_and_params_files_are_remembered_and_set_wins(project):
     project.write("a.toml", 'size = 1\nlabel = "größe"')
     project.write("b.json", '{"step": 2}')
     assert project.run("--params", "a.toml", "--set", "size=2").stdout == "2 größe 0.5\n"
-    assert project.run("--params", "b.json").stdout == "2 größe 2.0\n"
+    project.write("c.toml", "step = 9\nsize = 2")
+    assert project.run("--params", "c.toml", "--params", "b.json").stdout == "2 größe 2.0\n"
     assert "must be of type int" in project.run("--set", "size=x", expect=2).stderr
     project.edit("flow.py", ", step: float = 0.5", ", step=None, extra=1")
     assert project.run().stdout == "2 größe 2\n"

@@ -56,9 +56,9 @@ def test_a_graph_that_fits_the_schema_runs_in_the_order_of_its_edges(project):
     assert project.ran() == ["A"]
     project.sennit("run", "graph.json")
     assert project.ran() == []
-    project.edit("graph.json", '"WORD": "a"', '"WORD": "b"')
+    project.edit("graph.json", '"WORD": "a"', '"WORD": true')
     project.sennit("run", "graph.json")
-    assert project.ran() == ["B"]
+    assert (project.ran(), project.read("quiet")) == (["TRUE"], "true\n")
 
 
 def refusal(tmp_path, text):

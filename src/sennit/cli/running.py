@@ -31,7 +31,13 @@ redo = click.option(
 @click.option("--name", help="The run's name.  [default: the file's stem]")
 @jobs
 @common.settings
-@click.option("--params", type=click.Path(), metavar="FILE", help="Parameters, in TOML or JSON.")
+@click.option(
+    "--params",
+    multiple=True,
+    type=click.Path(),
+    metavar="FILE",
+    help="Parameters, in TOML or JSON. A later file wins.",
+)
 @click.option(
     "--retries", default=0, metavar="N", help="Further attempts after a task's own failure."
 )
@@ -66,8 +72,8 @@ def run(
     from sennit.client import starting
     from sennit.formats import text
 
-    from_file = text.read_table(options["params"]) if options["params"] else {}
-    options["params"] = from_file | common.parse_settings(settings)
+    from_files = dict(pair for it in options["params"] for pair in text.read_table(it).items())
+    options["params"] = from_files | common.parse_settings(settings)
     launch = starting.make_launch(file, cast("starting.Options", options))
     if dry_run:
         _dry_run(lambda: starting.preview(file, launch), as_json)

@@ -4,10 +4,11 @@ import ast
 import contextlib
 import enum
 import inspect
+import os
 import pickle
 import typing
 from collections.abc import Callable, Mapping
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any
 
 import msgspec
@@ -101,6 +102,8 @@ def _type_like(default: Any) -> Any:
     """The type of a parameter that has no annotation."""
     if default is _EMPTY or default is None:
         return Any
+    if hasattr(default, "item") and not getattr(default, "ndim", 1):  # one of NumPy's numbers
+        default = default.item()
     kind = type(default)
     items = set(map(type, default)) if kind in (list, tuple, set) else set()
     if items and (items == {str} or items <= {int, float}):
@@ -122,6 +125,8 @@ def _other_types(kind: type, value: Any) -> Any:
         return value
     if issubclass(kind, PurePath):
         return kind(value)
+    if kind is os.PathLike:
+        return Path(value)
     raise TypeError(f"expected {kind.__name__}")
 
 

@@ -49,7 +49,7 @@ def _from_file(file: str, entry: str, sources: FrozenSources) -> Workflow:
     shown = short(file)
     if os.path.isdir(file):
         raise UsageError(f"{shown} is a folder.{_KINDS}")
-    if not os.path.isfile(file):
+    if not os.path.exists(file):
         folder, name = os.path.split(file)
         cure = suggest(name, files.listing(folder), cutoff=0.4 if "." not in name else 0.6)
         raise UsageError(f"There is no workflow file {shown}.{cure or _KINDS}")

@@ -54,12 +54,18 @@ def read(file: str, text: str) -> Callable[..., Any]:
         for index in order:
             options = dict(graph.tasks[index])
             options["after"] = [added[other] for other in graph.after[index]]
+            if isinstance(env := options.get("env"), dict):
+                options["env"] = {name: _as_written(value) for name, value in env.items()}
             try:
                 added[index] = node.add(options.pop("command"), **options)
             except UsageError as error:
                 raise graph.error(index, str(error)) from None
 
     return main
+
+
+def _as_written(value: Any) -> Any:
+    return str(value).lower() if isinstance(value, bool) else value
 
 
 class _Graph:

@@ -37,9 +37,21 @@ def importing() -> Iterator[FrozenSources]:
     sources.install()
     try:
         yield sources
+    except ImportError as error:  # of a module that we import only when it is needed
+        if problem := _hidden_module(error):
+            raise UsageError(problem) from None
+        raise
     finally:
         sys.meta_path.remove(sources)
         sys.path[:] = search_path
+
+
+def _hidden_module(error: BaseException) -> str:
+    if not isinstance(error, ImportError) or error.name not in sys.stdlib_module_names:
+        return ""
+    if not error.path or not is_own(error.path):
+        return ""
+    return f"{tracebacks.short(error.path)} hides Python's own module {error.name}. Rename it."
 
 
 def file_of(function: Callable[..., Any]) -> str:
@@ -111,7 +123,7 @@ def _import(file: str, sources: FrozenSources) -> ModuleType:
     try:
         spec.loader.exec_module(module)
     except (Exception, SystemExit) as error:
-        raise UsageError(_describe(error, file)) from None
+        raise UsageError(_hidden_module(error) or _describe(error, file)) from None
     finally:
         _loading.file = None
     return module
