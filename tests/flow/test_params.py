@@ -146,3 +146,16 @@ def test_a_default_that_was_never_set_follows_the_file(project):
     project.run("--set", "size=1")
     project.edit("flow.py", '"default"', '"edited"')
     assert project.run().stdout == "1 edited 0.5\n"
+
+
+def test_setting_a_parameter_to_its_default_reruns_nothing(project):
+    project.write(
+        "flow.py",
+        """
+        async def main(node, *, rate: float = 1, costs: tuple[float, ...] = (0.1, 1)):
+            node.add(f"echo {rate},{costs[1]} >> $WITNESS")
+        """,
+    )
+    project.run()
+    project.run("--set", "rate=1", "--set", "costs=0.1,1")
+    assert project.ran() == ["1.0,1.0"]

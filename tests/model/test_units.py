@@ -7,7 +7,7 @@ from sennit.model.units import format_duration, format_size, parse_duration, par
 
 @pytest.mark.parametrize(
     ("text", "size"),
-    [("4G", 4 << 30), ("500 MB", 500 << 20), ("1.5GiB", 3 << 29), (" 2k ", 2048), (2**30, 2**30)],
+    [("4G", 4 << 30), ("500 MB", 500 << 20), ("1.5GiB", 3 << 29), (" 2k ", 2048), (4e9, 4 * 10**9)],
 )
 def test_a_size_is_read_with_its_unit(text, size):
     assert parse_size(text) == size

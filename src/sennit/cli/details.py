@@ -9,6 +9,7 @@ from sennit.engine.logs import printable
 from sennit.model.units import format_duration, format_size, plural, some
 
 MOST_FILES = 20
+SMALLEST_PEAK = 32 << 20  # Linux counts the size of the worker that started a process in its peak
 
 
 def render(node: View) -> str:
@@ -73,11 +74,12 @@ def _attempt(attempt: View, asked: View) -> str:
     if not attempt.peak_memory:
         return ", ".join(filter(None, [where, ending]))
     load = attempt.cpu_seconds / max(attempt.seconds, 1e-6) / asked.cpus
+    bound = "at most " if attempt.peak_memory < SMALLEST_PEAK else ""
     booked = attempt.memory_asked
     share = f" ({attempt.peak_memory / booked:.0%} of {format_size(booked)})" if booked else ""
     return (
         f"{where}, {ending}\ntook {format_duration(attempt.seconds)}, "
         f"CPU time {format_duration(attempt.cpu_seconds)} "
         f"({load:.0%} of {plural(asked.cpus, 'cpu')}), "
-        f"peak memory {format_size(attempt.peak_memory)}{share}"
+        f"peak memory {bound}{format_size(attempt.peak_memory)}{share}"
     )

@@ -120,7 +120,10 @@ def execute(source: formats.Source, launch: Launch, observer: supervisor.Observe
 
 def run(workflow: formats.Source, /, **options: Unpack[Options]) -> Any:
     """Run or resume a flow or a workflow file, and return its result. Raises `TaskFailed`."""
-    result = execute(workflow, make_launch(workflow, options), Quiet())
+    try:
+        result = execute(workflow, make_launch(workflow, options), Quiet())
+    except UsageError as error:  # its message has the place, and our frames would bury that
+        raise error.with_traceback(None) from None
     if result.failure:
         raise result.failure.with_traceback(None)
     if result.interrupted:

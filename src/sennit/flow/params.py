@@ -55,7 +55,7 @@ class Parameters:
         return {name: self.value_of(name, param) for name, param in given.items()}
 
     def values(self, remembered: Mapping[str, Param], given: Mapping[str, Param]) -> dict[str, Any]:
-        values = {name: it.default for name, it in self._declared.items()}
+        values = {name: self._default(name) for name in self._declared}
         for name, param in remembered.items():
             if name not in given and (name in values or self._takes_any):
                 values[name] = self.value_of(name, param)
@@ -82,6 +82,14 @@ class Parameters:
                 f"The parameter {name} must be {wanted}, not {shown:.80}{detail}. "
                 f"Give it another value, as with --set {name}=VALUE."
             ) from None
+
+    def _default(self, name: str) -> Any:
+        """In the form that it would have if it were set, so that setting it reruns nothing."""
+        default = self._declared[name].default
+        if type(default) in (int, str, list, tuple, dict):
+            with contextlib.suppress(Exception):
+                return _convert(default, self._type(name), strict=True)
+        return default
 
     def _type(self, name: str) -> Any:
         declared = self._declared.get(name)

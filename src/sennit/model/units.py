@@ -2,6 +2,7 @@
 
 import re
 from datetime import timedelta
+from numbers import Real
 
 _SIZE = r"(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(?:i?b)?|b)"
 _CLOCK = r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)"
@@ -21,8 +22,8 @@ _SECONDS = {
 
 def parse_size(value: object) -> int:
     """Bytes. A small bare number is refused: schedulers disagree on what it means."""
-    if isinstance(value, int) and value >= 2**20:
-        return value
+    if isinstance(value, Real) and 2**20 <= float(value) < 2**63:
+        return int(float(value))
     if isinstance(value, str) and (found := re.fullmatch(_SIZE, value.strip().lower())):
         size = int(float(found[1]) * 1024 ** " kmgt".index(found[2] or " "))
         if size:
@@ -34,7 +35,7 @@ def parse_duration(value: object) -> float:
     """Seconds. "10:00" is refused: it means minutes to Slurm and hours to LSF."""
     if isinstance(value, timedelta):
         value = value.total_seconds()
-    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < 1e10:
+    if isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) < 1e10:
         return float(value)
     if isinstance(value, str):
         text = value.strip().lower()
