@@ -34,7 +34,7 @@ print("area", sennit.run(main, dir="away").area)
 """
 
 
-@pytest.mark.parametrize("arguments", [["-i"]], ids=["prompt"])
+@pytest.mark.parametrize("arguments", [["script.py"], ["-i"]], ids=["script", "prompt"])
 def test_run_and_start_share_their_work(project, arguments):
     guarded = f'if __name__ == "__main__":\n{textwrap.indent(CALLS, "    ")}\n'
     source = project.write("script.py", DEFINITIONS + guarded).read_text()

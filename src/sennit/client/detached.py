@@ -59,7 +59,10 @@ def _portable(source: formats.Source) -> str | tuple[bytes, dict[str, bytes]]:
         sources, roots = Sources(workflow.sources), Roots(())
         walk = CodeWalk(sources, roots, ())
         walk.walk([source])
-        own = [it for it in walk.definitions if it.__module__ == "__main__"]
+        script = vars(sys.modules["__main__"])
+        own = {it.__qualname__: it for it in walk.definitions if it.__module__ == "__main__"}
+        own |= {name: value for holder, name, value in walk.constants if holder is script}
+        own |= {"__file__": script["__file__"]} if "__file__" in script else {}
         shipper = Shipper(sources, roots, [sys.modules["__main__"]])
         return shipper.pickle(
             (source, own), "The flow, or something it uses,"

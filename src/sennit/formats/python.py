@@ -78,10 +78,9 @@ def from_function(main: Callable[..., Any], sources: FrozenSources) -> Workflow:
 
 def revive(pickled: bytes, texts: dict[str, bytes]) -> Callable[..., Any]:
     """A flow from another process, whose `__main__` becomes ours, source and all."""
-    loaded: tuple[Callable[..., Any], list[Any]] = pickle.loads(pickled)
-    main, definitions = loaded
-    for definition in definitions:
-        setattr(sys.modules["__main__"], definition.__qualname__, definition)
+    loaded: tuple[Callable[..., Any], dict[str, Any]] = pickle.loads(pickled)
+    main, variables = loaded
+    vars(sys.modules["__main__"]).update(variables)
     for file, text in texts.items():
         linecache.cache[file] = (
             len(text),
