@@ -22,7 +22,6 @@ def _tell_rewound(done: "View") -> None:
         click.echo(f"Moved {some(done.set_aside, 5)} to the saved versions.")
     if done.pinned:
         click.echo(f"Pinned {plural(done.pinned, 'earlier task')} to the old parameters.")
-    click.echo("`sennit run` goes on from there.")
 
 
 @click.command()
@@ -32,6 +31,7 @@ def _tell_rewound(done: "View") -> None:
 def rewind(run: "Run", path: str, settings: tuple[str, ...]) -> None:
     """Forget PATH and all that followed it. --set applies from PATH on."""
     _tell_rewound(run.rewind(path, common.parse_settings(settings)))
+    click.echo("`sennit run` goes on from there.")
 
 
 @click.command()
@@ -51,6 +51,7 @@ def fork(run: "Run", newdir: str, at: str, settings: tuple[str, ...]) -> None:
     assert copy.forked
     click.echo(f"Forked {run.name} into {newdir}.")
     _tell_rewound(copy.forked)
+    click.echo(f"`sennit run` in {newdir} goes on from there.")
 
 
 @click.command()
@@ -80,6 +81,12 @@ def merge(otherdir: str, under: str, other_name: str | None, dir: str, name: str
         f", and copied {plural(len(done.files), 'file')} to {done.folder}" if done.files else ""
     )
     click.echo(f"Adopted {plural(len(done.tasks), 'finished task')} from {otherdir}{copied}.")
+    if done.left:
+        click.echo(
+            f"Left out {some(done.left, 5)}, since this run has other results on the way there."
+        )
+    if done.differing:
+        click.echo(f"Kept this run's own {some(done.differing, 5)}.")
 
 
 @click.command()

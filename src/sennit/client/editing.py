@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from sennit import formats
@@ -11,11 +11,11 @@ from sennit.client import starting
 from sennit.client.run import Run, warn
 from sennit.client.views import View
 from sennit.core.history import History
-from sennit.engine import cleaning, forking, inspection, merging, rewinding
+from sennit.engine import cleaning, forking, homing, inspection, merging, rewinding
 from sennit.engine.ownership import Ownership, own
 from sennit.flow.params import Parameters
 from sennit.model.errors import RunBusy, UsageError, suggest
-from sennit.model.layout import UNNAMED, Layout
+from sennit.model.layout import Layout
 from sennit.model.records import Finished, Param, Record
 from sennit.model.states import TASKS
 from sennit.model.units import some
@@ -27,6 +27,7 @@ from sennit.system import files
 def _owning(layout: Layout) -> Iterator[Ownership]:
     with own(layout, warn) as owner:
         _refuse_if_running(owner.history)
+        homing.finish_arrival(layout, owner.ledger)
         try:
             yield owner
         finally:
@@ -44,7 +45,7 @@ def _refuse_if_running(history: History) -> None:
 
 
 @contextlib.contextmanager
-def _reading(run: Run) -> Iterator[tuple[History, Any]]:
+def _reading(run: Run) -> Iterator[tuple[History, Callable[[], None]]]:
     """A run's history, and a check that nobody has owned the run since."""
     before = lease.latest(run.layout.state)[0]
 
@@ -54,6 +55,10 @@ def _reading(run: Run) -> Iterator[tuple[History, Any]]:
 
     check()
     history = run.history()
+    if history.restoring or history.arriving:  # a command was killed before its last step
+        with _owning(run.layout):
+            pass
+        before, history = lease.latest(run.layout.state)[0], run.history()
     _refuse_if_running(history)
     yield history, check
 
@@ -63,6 +68,7 @@ def _commit(owner: Ownership, records: list[Record]) -> None:
     owner.ledger.record_all(inspection.at_rest(owner.history))
     owner.ledger.commit()
     owner.restore()
+    homing.finish_arrival(owner.layout, owner.ledger)
 
 
 def _report(edit: rewinding.Edit) -> View:
@@ -127,18 +133,20 @@ def merge(run: Run, other: Run, under: str) -> View:
         raise UsageError("A run cannot be merged into itself. Give the other run's directory.")
     if under and {"", ".", ".."}.intersection(under.split("/")):
         raise UsageError(f"{under!r} is not the path of a flow. Give one such as first_part.")
-    is_new = not os.path.exists(run.layout.state)
     with _reading(other) as (theirs, check), _owning(run.layout) as owner:
+        merging.leave_unclaimed(run.layout, owner.history)
         job = merging.Merge(run.layout, owner.history, other.layout, theirs, under)
         job.copy_files()
         check()
-        if is_new and run.name == UNNAMED:
-            files.replace(run.layout.at("unnamed"), b"")
-        _commit(
-            owner, [*job.records(), Finished("stopped", time.time(), f"{other.dir} was merged in.")]
+        finished = Finished("stopped", time.time(), f"{other.dir} was merged in.")
+        _commit(owner, [*job.records(), finished])
+        return View(
+            tasks=[it.path for it in job.entries if it.spec.kind in TASKS],
+            left=job.left,
+            files=sorted(it for it in job.copied if not os.path.isdir(run.layout.on_disk(it))),
+            differing=job.differing,
+            folder=job.folder or ".",
         )
-        adopted = [it.path for it in job.entries if it.spec.kind in TASKS]
-        return View(tasks=adopted, files=job.copied, folder=job.folder or ".")
 
 
 def clean(run: Run, intermediates: bool, dry_run: bool) -> View:

@@ -40,6 +40,7 @@ class History:
         self.merges: dict[str, r.Merged] = {}
         self.forked_from: list[str] = []
         self.restoring: dict[str, str] = {}
+        self.arriving: dict[str, str] = {}
         self._writers: dict[str, list[Attempt]] = {}
         self._handlers: dict[type, Callable[[Any], None]] = {
             r.Added: self._on_added,
@@ -50,6 +51,7 @@ class History:
             Entry: self._on_entry,
             r.Moved: self._on_moved,
             r.Retired: self._on_retired,
+            r.Discarded: self._on_discarded,
             r.Began: self._on_began,
             r.Clock: self._on_clock,
             r.Submitted: self._on_submitted,
@@ -58,6 +60,7 @@ class History:
             r.Finished: lambda it: setattr(self, "finished", it),
             r.Remembered: lambda it: setattr(self, "remembered", it.params),
             r.Restoring: lambda it: setattr(self, "restoring", it.wanted),
+            r.Arriving: lambda it: setattr(self, "arriving", it.files),
             r.Code: lambda it: self.code.update({it.key: it.parts}),
             r.Hashed: lambda it: self.hashes.update({it.file: it.content}),
             r.Placed: lambda it: self.placed.update({it.file: it}),
@@ -80,6 +83,7 @@ class History:
         yield r.Clock(self.clock)
         yield r.Remembered(self.remembered)
         yield r.Restoring(self.restoring)
+        yield r.Arriving(self.arriving)
         yield from filter(None, [self.finished])
         yield from (r.Code(*item) for item in self.code.items())
         yield from (r.Hashed(*item) for item in self.hashes.items())
@@ -90,7 +94,13 @@ class History:
 
     @property
     def latest_pass(self) -> r.Began | None:
-        return self.passes[max(self.passes)] if self.passes else None
+        own = [epoch for epoch, began in self.passes.items() if not began.merge]
+        return self.passes[max(own)] if own else None
+
+    def merge_of(self, stamp: int) -> int:
+        """The number of the merge that brought a completion, or 0 if it is the run's own."""
+        began = self.passes.get(stamp // EPOCH)
+        return began.merge if began else 0
 
     def last_writer(self, file: str, ignoring: Container[str] = ()) -> Attempt | None:
         """The standing success that wrote the file's last version."""
@@ -119,6 +129,8 @@ class History:
             self.counts[entry.state] -= 1
             self.counts[state] += 1
         entry.state = state
+        if state == "done":
+            entry.discarded = False
 
     def _count(self, entry: Entry, change: int) -> None:
         if entry.spec.kind in TASKS and not entry.shelved:
@@ -133,6 +145,7 @@ class History:
             entry.spec, entry.shelved, entry.note, entry.cause = added.spec, False, "", None
             if not entry.live:
                 entry.state = added.state
+                entry.discarded &= added.state != "done"
         self._count(entry, 1)
 
     def _on_attempt(self, attempt: Attempt) -> None:
@@ -184,7 +197,7 @@ class History:
             entry.caught, entry.leeway, entry.displaced_by = False, "", ""
         else:
             entry.attempts = (attempt,)
-        entry.live, entry.note = None, ""
+        entry.live, entry.note, entry.forgotten = None, "", ""
         self._move(entry, "done" if succeeded else "stopped" if ended.stopped else "failed")
         if succeeded and attempt.outputs:
             self._index(attempt)
@@ -235,10 +248,17 @@ class History:
             if entry := self.entries.pop(path, None):
                 self._count(entry, -1)
 
+    def _on_discarded(self, discarded: r.Discarded) -> None:
+        for entry in filter(None, map(self.entries.get, discarded.paths)):
+            if entry.state == "done":
+                self._move(entry, "waiting")
+            entry.discarded = True
+
     def _on_began(self, began: r.Began) -> None:
         self.passes[began.epoch] = began
         self.clock = max(self.clock, began.epoch * EPOCH)
-        self.finished = None
+        if not began.merge:
+            self.finished = None
 
     def _on_clock(self, clock: r.Clock) -> None:
         self.clock = max(self.clock, clock.stamp)
@@ -255,7 +275,7 @@ class History:
 def continued(entry: Entry) -> tuple[Attempt, ...]:
     """The attempts that the next one counts on from. A success or an edit starts over."""
     last = outcome(entry)
-    if last is None or success(entry) or last.recipe != entry.spec.recipe:
+    if last is None or success(entry) or entry.forgotten or last.recipe != entry.spec.recipe:
         return ()
     return entry.attempts
 

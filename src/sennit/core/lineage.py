@@ -69,19 +69,23 @@ def _descends(entries: Mapping[str, Entry], entry: Entry | None, tops: set[str])
     return entry is not None
 
 
-def downstream(entries: Mapping[str, Entry], paths: Iterable[str]) -> set[str]:
-    """These, all that depends on them, and the flows that hold any of it."""
-    followers: dict[str, list[str]] = {}
-    for path, entry in entries.items():
-        for predecessor in predecessors(entry.spec):
-            followers.setdefault(predecessor, []).append(path)
-    found = set(paths)
-    pending = list(found)
-    while pending:
-        entry = entries[pending.pop()]
-        holder = () if entry.spec.kind == "join" else (entry.spec.parent,)
-        for path in (*followers.get(entry.path, ()), *holder):
-            if path not in found and path in entries:
+class Downstream:
+    """Paths, all that depends on them, and the flows that hold any of it. None is given twice."""
+
+    def __init__(self, entries: Mapping[str, Entry]) -> None:
+        self._followers: dict[str, list[str]] = {}
+        self._found: set[str] = set()
+        for path, entry in entries.items():
+            for predecessor in predecessors(entry.spec):
+                self._followers.setdefault(predecessor, []).append(path)
+            if entry.spec.kind != "join" and entry.spec.parent in entries:
+                self._followers.setdefault(path, []).append(entry.spec.parent)
+
+    def of(self, paths: Iterable[str]) -> set[str]:
+        pending, found = list(paths), set()
+        while pending:
+            if (path := pending.pop()) not in self._found:
+                self._found.add(path)
                 found.add(path)
-                pending.append(path)
-    return found
+                pending += self._followers.get(path, ())
+        return found

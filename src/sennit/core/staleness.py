@@ -1,5 +1,6 @@
 """Why a recorded attempt no longer stands, in words."""
 
+import os
 from collections.abc import Mapping
 from itertools import zip_longest
 
@@ -8,6 +9,9 @@ from sennit.core.history import History
 from sennit.model.frames import ABSENT, UNKNOWN
 from sennit.model.records import EPOCH, Attempt, Recipe
 from sennit.model.units import some
+
+# A reason reads the same before a task runs and after it has.
+NOT_RUN = "there is no earlier result"
 
 
 def recipe_change(old: Recipe, new: Recipe, code: Mapping[str, dict[str, str]]) -> str:
@@ -20,8 +24,7 @@ def recipe_change(old: Recipe, new: Recipe, code: Mapping[str, dict[str, str]]) 
         if was != now:
             return f"its argument {number} {_change(was, now)}"
     if old.code != new.code:
-        parts = _differing(code.get(old.code), code.get(new.code))
-        return f"its code changed: {some(parts)}"
+        return f"its code changed: {some(changed_parts(old, new, code))}"
     if old.cwd != new.cwd:
         return f"its cwd {_change(old.cwd or '.', new.cwd or '.')}"
     if names := _differing(old.env, new.env):
@@ -29,28 +32,32 @@ def recipe_change(old: Recipe, new: Recipe, code: Mapping[str, dict[str, str]]) 
     return "its stdin or stdout changed"
 
 
-def newer_dependency(
+def changed_parts(old: Recipe, new: Recipe, code: Mapping[str, dict[str, str]]) -> list[str]:
+    """Those that were edited come before those that are only used, or not, as a result."""
+    was, now = code.get(old.code, {}), code.get(new.code, {})
+    return sorted(_differing(was, now), key=lambda name: name not in was or name not in now)
+
+
+def newer_dependencies(
     vertex: Vertex, attempt: Attempt, history: History, version: str
-) -> Vertex | None:
-    """A task that it depends on, and that has finished since it began."""
+) -> list[Vertex]:
+    """Tasks that it depends on, and that have finished since it began."""
     newer = [it for it in vertex.dependencies if it.stamp > attempt.since]
     base = vertex.base
     if base and base.stamp > attempt.since:
         # The two ran side by side under this very code, so only the interleaving has changed.
         epoch = attempt.since // EPOCH
         began = history.passes.get(epoch)
-        if not (base.stamp // EPOCH == epoch and began and began.version == version):
+        is_same_code = began and (began.version == version or began.merge)
+        if not (base.stamp // EPOCH == epoch and is_same_code):
             newer.append(base)
-    if not newer:
-        return None
-    newest = max(newer, key=lambda it: it.stamp)
-    return newest.newest or newest
+    return [it.newest or it for it in newer]
 
 
 def file_change(role: str, old: Mapping[str, str] | None, new: Mapping[str, str]) -> str:
-    """Files that have moved, with the same contents in the same order, have not changed."""
+    """Files that have moved, with the same names and contents, have not changed."""
     old = old or {}
-    if list(old.values()) == list(new.values()) and UNKNOWN not in old.values():
+    if UNKNOWN not in old.values() and (old == new or _unplaced(old) == _unplaced(new)):
         return ""
     for name, digest in new.items():
         if name not in old:
@@ -60,6 +67,10 @@ def file_change(role: str, old: Mapping[str, str] | None, new: Mapping[str, str]
         if old[name] != digest:
             return f"its {role} {name} {'is gone' if digest == ABSENT else 'changed'}"
     return ""
+
+
+def _unplaced(digests: Mapping[str, str]) -> list[tuple[str, str]]:
+    return [(os.path.basename(name), digest) for name, digest in digests.items()]
 
 
 def _differing(old: Mapping[str, str] | None, new: Mapping[str, str] | None) -> list[str]:

@@ -4,6 +4,7 @@ import os
 from typing import NamedTuple
 
 from sennit.core.history import History, success
+from sennit.engine.copying import STORED
 from sennit.model.frames import Ref
 from sennit.model.layout import STREAMS, Layout, folders_above, log_file
 from sennit.model.states import TASKS
@@ -20,7 +21,7 @@ class Waste(NamedTuple):
 def find(layout: Layout, history: History, intermediates: bool) -> list[Waste]:
     needed, used = _needed_versions(layout, history), _used_files(history)
     found = []
-    for part in ("versions", "blobs", "logs", "merged"):
+    for part in STORED:
         for name in content.walk(layout.state, part, follow_links=False):
             if (
                 os.path.isfile(layout.at(name))
@@ -64,7 +65,8 @@ def _used_files(history: History) -> set[str]:
 
 
 def _intermediates(layout: Layout, history: History) -> list[str]:
-    """Outputs that are as their task wrote them, and that only finished tasks read."""
+    """Outputs that are as their task wrote them, and that only finished tasks read. A file that
+    is rewritten in place is none, since making it again takes every step."""
     readers: dict[str, list[int]] = {}
     for entry in history.entries.values():
         last = success(entry) if entry.state == "done" else None
@@ -74,6 +76,8 @@ def _intermediates(layout: Layout, history: History) -> list[str]:
     for file, placed in history.placed.items():
         writer = history.last_writer(file)
         if not writer or placed.source or history.entries[writer.path].spec.kind not in TASKS:
+            continue
+        if history.last_writer(file, ignoring=[writer.path]):
             continue
         times = [since for name in (file, *folders_above(file)) for since in readers.get(name, ())]
         if (

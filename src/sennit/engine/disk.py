@@ -7,7 +7,7 @@ from collections.abc import Callable
 from sennit.engine.background import THREADS, Background
 from sennit.engine.ledger import Ledger
 from sennit.model.frames import FOLDER, UNKNOWN, Content
-from sennit.model.layout import Layout
+from sennit.model.layout import Layout, within
 from sennit.model.records import Hashed
 from sennit.system import content
 
@@ -24,6 +24,7 @@ class Disk:
         self._hashes = ledger.history.hashes
         self._signatures: dict[str, str] = {}
         self._listings: dict[tuple[str, bool], list[str]] = {}
+        self.elsewhere: dict[str, str] = {}  # for a dry run: files that a real one would move first
         self._missed = False
         self._unread: dict[str, None] = {}
         self._callbacks: list[Callable[[], None]] = []
@@ -49,7 +50,9 @@ class Disk:
         if self.signature(name) != FOLDER:
             return []
         if (name, follow_links) not in self._listings:
-            self._listings[name, follow_links] = list(content.walk(self._root, name, follow_links))
+            found = content.walk(self._root, name, follow_links)
+            arriving = (it for it in self.elsewhere if it != name and within(it, name))
+            self._listings[name, follow_links] = list(dict.fromkeys([*found, *arriving]))
         return self._listings[name, follow_links]
 
     def mark(self, name: str) -> str:
@@ -109,4 +112,5 @@ class Disk:
                 callback()
 
     def _path(self, file: str) -> str:
+        file = self.elsewhere.get(file, file)
         return file if file.startswith("/") else f"{self._root}/{file}"

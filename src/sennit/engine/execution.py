@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from sennit.core.history import success
-from sennit.engine import merging
+from sennit.engine import homing
 from sennit.engine.dispatch import Dispatcher, Why
 from sennit.engine.logs import tail_of
 from sennit.engine.orders import Orders
@@ -48,6 +48,7 @@ class Execution(Replay):
         sites: Sites,
         observer: Observer,
     ) -> None:
+        homing.finish_arrival(setting.launch.layout, setting.ledger)
         super().__init__(setting, epoch, wake)
         self._sites, self._observer = sites, observer
         self._orders = Orders(self.tree, self.history, self.shipper, epoch)
@@ -117,9 +118,10 @@ class Execution(Replay):
             raise Keep
 
     def rehome(self, under: str, folder: str) -> None:
-        merging.move_files(self.layout, self.history.merges[under], folder)
-        super().rehome(under, folder)
-        self.ledger.commit()
+        move = homing.Rehoming(self.layout, self.history, under, folder)
+        self.ledger.record_all([*move.records(), move.prepare_files()])
+        homing.finish_arrival(self.layout, self.ledger)
+        self.disk.look_again()
 
     def failed(self, node: Node, attempt: Attempt | None) -> None:
         assert node.failure
@@ -130,7 +132,7 @@ class Execution(Replay):
                     node.failure.__cause__ = pickle.loads(
                         blobs.read(self.layout.state, attempt.ended.result)
                     )
-            if tail := tail_of(self.layout, attempt):
+            if tail := tail_of(self.layout, attempt, node.files.streams[1:] if node.files else ()):
                 node.failure.add_note(tail)
         is_news = not (entry and entry.caught) and not any(node is it for it, _ in self.tree.errors)
         if is_news and node.kind in TASKS:
@@ -144,6 +146,7 @@ class Execution(Replay):
 
     def rebuilt(self, node: Node, attempt: Attempt) -> None:
         assert attempt.ended
+        self.ran += node.kind in TASKS
         if attempt.ended.succeeded:
             self.files.made(node, attempt.outputs or {})
             self.again |= attempt.stamp != node.stamp
@@ -173,7 +176,15 @@ class Execution(Replay):
         if self.review.is_pending:
             if self.review.needs_whole_replay and (self.judging or self._looks):
                 return False
+            retired = len(self.review.retired)
             unwanted = self.review.conclude()
+            # Without them, an earlier version of a file is the last, and may have to be made again.
+            self.again |= any(
+                self.files.lacks_last_version(file)
+                for entry in self.review.retired[retired:]
+                for attempt in entry.attempts
+                for file in attempt.outputs or ()
+            )
             self.dying = dict.fromkeys(it.ticket for it in unwanted) | self.dying
             self._outdated += unwanted
         self.notes.flush()

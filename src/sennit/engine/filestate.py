@@ -5,9 +5,10 @@ of its files is as its latest writer among the task's dependencies left it, or e
 before the run first wrote it. What somebody else has put in a file is never taken for ours.
 """
 
+import os
 from typing import NamedTuple
 
-from sennit.core.history import History, success
+from sennit.core.history import History, outcome, success
 from sennit.core.locks import WRITE, FileLocks
 from sennit.engine.disk import Disk
 from sennit.engine.producers import Producers
@@ -18,7 +19,7 @@ from sennit.model.layout import folders_above, within
 from sennit.model.records import Attempt, Placed
 from sennit.model.states import TASKS
 from sennit.store.versions import Change, Versions, is_version
-from sennit.system import content
+from sennit.system import content, files
 
 
 class Wanted(NamedTuple):
@@ -52,6 +53,12 @@ class FileState:
         self._outputs: dict[Node, dict[str, str]] = {}
         self._below: dict[str, set[str]] = {}
         self._indexed = 0
+        self._unfinished = {  # the outputs of attempts that have not succeeded
+            name: entry.path
+            for entry in history.entries.values()
+            if entry.live or (entry.attempts and not success(entry))
+            for name in entry.spec.outputs
+        }
         self._last_read: dict[str, list[Attempt]] | None = None
 
     def made(self, node: Node, outputs: dict[str, str]) -> None:
@@ -68,6 +75,15 @@ class FileState:
         }
         self._disk.check()
         return found
+
+    def is_gone(self, name: str) -> bool:
+        return self._disk.signature(name) == ABSENT
+
+    def lacks_last_version(self, file: str) -> bool:
+        """Another version is in its place, and its own is no longer kept."""
+        last = self._history.last_writer(file)
+        digest = last.outputs[file] if last and last.outputs else ABSENT
+        return not self._versions.has(digest) and self._history.placed[file].digest != digest
 
     def broken_outputs(self, attempt: Attempt) -> dict[str, str]:
         """What is in place of each output that is altered or gone. Only last versions count."""
@@ -88,8 +104,8 @@ class FileState:
 
     def on_disk(self, names: tuple[str, ...]) -> dict[str, str]:
         """The digests of these files, and of those in these folders."""
-        files = [file for name in names for file in (name, *self._disk.listing(name, False))]
-        found = {file: self._disk.digest(file) for file in files if content.is_recordable(file)}
+        every = [file for name in names for file in (name, *self._disk.listing(name, False))]
+        found = {file: self._disk.digest(file) for file in every if content.is_recordable(file)}
         self._disk.check()
         return found
 
@@ -98,9 +114,9 @@ class FileState:
         plan, direct = Plan({}, [], [], {}, [], []), set(node.dependencies)
         read: dict[str, Wanted] = {}
         for name in node.files.inputs:
-            files = self._read_set(node, name, direct)
-            plan.uses[name] = plan.inputs[name] = _combined(name, files)
-            read |= files
+            inside = self._read_set(node, name, direct)
+            plan.uses[name] = plan.inputs[name] = _combined(name, inside)
+            read |= inside
             if plan.inputs[name] == ABSENT and node.kind in TASKS:
                 plan.missing.append(name)
         written: dict[str, Wanted] = {}
@@ -109,6 +125,8 @@ class FileState:
             written |= self._write_set(node, name, direct, read)
         for file, wanted in (read | written).items():
             self._plan_file(node, plan, file, wanted, file in read, file in written)
+            if file in self._history.placed and wanted.digest != FOLDER:  # also within a folder
+                plan.uses.setdefault(file, WRITE if file in written else wanted.digest)
         self._disk.check()
         return plan
 
@@ -193,17 +211,29 @@ class FileState:
             return Wanted(placed.source if ours or found == ABSENT else found)
         # The run made this file, but not before this node. In a folder, it is not there yet.
         is_own = ours and node.files and node.files.writes(file)
-        return Wanted(ABSENT if is_own or (last and not alone) else found)
+        is_to_come = not alone and self._is_written_later(node, file, last, ours)
+        return Wanted(ABSENT if is_own or is_to_come else found)
 
-    def explain_missing(self, node: Node, files: list[str]) -> str:
-        file = files[0]
+    def _is_written_later(self, node: Node, file: str, last: Attempt | None, ours: bool) -> bool:
+        """What a task that is no longer added has left in a folder is there like any other file."""
+        if last is None:
+            names = (file, *folders_above(file))
+            return ours and any(self._unfinished.get(it) in self._history.entries for it in names)
+        before = outcome(self._history.entries.get(node.path))
+        return last.path in node.tree.nodes or not before or last.stamp > before.since
+
+    def explain_missing(self, node: Node, missing: list[str]) -> str:
+        file = missing[0]
         if file in self._history.placed and self._disk.signature(file) != ABSENT:
             return (
                 f"the version of {file} that it needs is no longer kept. Put that version back, "
                 "or rewind to the task that first wrote the file"
             )
-        more = f" (and so are {len(files) - 1} more)" if len(files) > 1 else ""
-        near = suggest(file, self._producers.declared(), cutoff=0.8)
+        more = f" (and so are {len(missing) - 1} more)" if len(missing) > 1 else ""
+        folder = os.path.dirname(file)
+        beside = files.listing(node.tree.layout.on_disk(folder))[:2000]
+        known = [*self._producers.declared(), *(os.path.join(folder, it) for it in beside)]
+        near = suggest(file, [it for it in known if it != file], cutoff=0.8)
         cure = near or " Supply it, then run again."
         return f"its input {file} is missing{more}, and no task has made it.{cure}"
 
@@ -257,15 +287,15 @@ class FileState:
         return self._below.get(folder, set())
 
 
-def _combined(name: str, files: dict[str, Wanted]) -> str:
+def _combined(name: str, versions: dict[str, Wanted]) -> str:
     """A file's digest, or one for all the files in a folder."""
-    if len(files) == 1:
-        return files[name].digest
+    if len(versions) == 1:
+        return versions[name].digest
     inside = sorted(
         (file.removeprefix(name), wanted.digest)
-        for file, wanted in files.items()
+        for file, wanted in versions.items()
         if wanted.digest not in (ABSENT, FOLDER)
     )
     if any(digest == UNKNOWN for _, digest in inside):
         return UNKNOWN
-    return content.digest_of(ascii(inside)) if inside else files[name].digest
+    return content.digest_of(ascii(inside)) if inside else versions[name].digest

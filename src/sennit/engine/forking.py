@@ -2,16 +2,17 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 
 from sennit.core.history import History
-from sennit.engine import rewinding
+from sennit.engine import copying, rewinding
 from sennit.engine.ownership import own
 from sennit.model.errors import UsageError
-from sennit.model.layout import STATE_FOLDER, Layout, folders_above, within
-from sennit.model.records import Forked, Param
+from sennit.model.layout import STATE_FOLDER, Layout, within
+from sennit.model.records import Entry, Forked, Param
+from sennit.model.states import TASKS
 from sennit.store.journal import Journal
-from sennit.system import content, files
+from sennit.system import content, files, processes
 
 
 def fork(
@@ -28,7 +29,7 @@ def fork(
     _refuse_shared_outputs(parent, history)
     edit = rewinding.rewind(parent, history, pattern, params)
     os.makedirs(os.path.dirname(root), exist_ok=True)
-    draft = Layout(files.beside(root), parent.name)
+    draft = Layout(_new_draft(root), parent.name)
     try:
         os.mkdir(draft.root)
         _copy_run(parent, history, draft, root)
@@ -46,12 +47,28 @@ def fork(
     return edit
 
 
+def _new_draft(root: str) -> str:
+    """A fork to the same place that was killed has left its draft, which may be large."""
+    import psutil
+
+    folder, name = os.path.split(root)
+    prefix = f"{STATE_FOLDER}-{content.digest_of(name + processes.host())[:12]}-"
+    for old in os.listdir(folder):
+        if old.startswith(prefix) and not psutil.pid_exists(int(old.removeprefix(prefix))):
+            shutil.rmtree(os.path.join(folder, old), ignore_errors=True)
+    return os.path.join(folder, f"{prefix}{os.getpid()}")
+
+
 def _refuse_shared_outputs(parent: Layout, history: History) -> None:
     inside = os.path.realpath(parent.root)
     places = {
         name: entry.path
         for entry in history.entries.values()
-        for name in (entry.spec.recipe.cwd, *map(os.path.dirname, entry.spec.outputs))
+        for name in (
+            entry.spec.recipe.cwd,
+            *map(os.path.dirname, entry.spec.outputs),
+            *_rewritten(entry),
+        )
     }
     for name, path in places.items():
         if not within(os.path.realpath(parent.on_disk(name)), inside):
@@ -62,34 +79,20 @@ def _refuse_shared_outputs(parent: Layout, history: History) -> None:
             )
 
 
+def _rewritten(entry: Entry) -> set[str]:
+    """Any other output that is a link is removed before its task starts."""
+    return set(entry.spec.inputs).intersection(
+        entry.spec.outputs if entry.spec.kind in TASKS else ()
+    )
+
+
 def _copy_run(parent: Layout, history: History, draft: Layout, root: str) -> None:
-    used = {
-        folder
-        for entry in history.entries.values()
-        for name in (entry.spec.recipe.cwd, *entry.spec.inputs, *entry.spec.outputs)
-        for folder in (name, *folders_above(name))
-    }
-    for name, is_folder in _contents(parent.root, "", used, root):
-        if is_folder and os.path.exists(parent.on_disk(f"{name}/pyvenv.cfg")):
-            os.symlink(parent.on_disk(name), draft.on_disk(name))  # it works only where it is
-        elif is_folder:
+    for name, kind in copying.contents(parent.root, history, root):
+        if kind == "environment":
+            os.symlink(parent.on_disk(name), draft.on_disk(name))
+        elif kind == "folder":
             os.mkdir(draft.on_disk(name))
         else:
             files.copy_entry(parent.on_disk(name), draft.on_disk(name), parent.root)
     files.make_folder(draft.state)
-    for part in ("blobs", "logs", "merged", "versions"):
-        for name in content.walk(parent.state, part, follow_links=False):
-            if os.path.isfile(parent.at(name)):
-                files.make_folder(os.path.dirname(draft.at(name)))
-                files.copy(parent.at(name), draft.at(name))
-
-
-def _contents(top: str, folder: str, used: set[str], skip: str) -> Iterator[tuple[str, bool]]:
-    """Other runs' directories, such as earlier forks, are left out unless this run uses them."""
-    for item in os.scandir(os.path.join(top, folder)):
-        name, is_folder = os.path.join(folder, item.name), item.is_dir(follow_symlinks=False)
-        is_run = is_folder and name not in used and os.path.isdir(f"{item.path}/{STATE_FOLDER}")
-        if not (item.name.startswith(STATE_FOLDER) or item.path == skip or is_run):
-            yield name, is_folder
-            if is_folder and not os.path.exists(f"{item.path}/pyvenv.cfg"):
-                yield from _contents(top, name, used, skip)
+    copying.copy_state(parent, draft)

@@ -5,24 +5,28 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from sennit.core.staleness import file_change, newer_dependency, recipe_change
+from sennit.core.staleness import changed_parts, file_change, newer_dependencies, recipe_change
 from sennit.engine.filestate import FileState
 from sennit.engine.ledger import Ledger
+from sennit.flow.code import CONSTANT, VARIABLE
 from sennit.flow.node import Node
 from sennit.flow.scripts import Scripts
 from sennit.flow.tree import Tree
 from sennit.model.frames import ABSENT, Content, Ref
-from sennit.model.records import Attempt, Entry, Placed
+from sennit.model.records import EPOCH, Attempt, Entry, Placed, Recipe
 from sennit.model.states import TASKS
 from sennit.system import blobs
 
-# "edit": the user may accept it. "order": a dependency finished before this start, which the user
-# may accept too. "fact": the result is no use whatever the user says. "addition": never a reason.
-Change = tuple[Literal["edit", "order", "fact", "addition"], str]
+# "fact": the result is no use whatever the user says. "edit": the user may accept it. "value": an
+# edit that a new parameter could have made. "merge": a dependency from another merged run.
+# "addition": never a reason.
+Kind = Literal["fact", "edit", "value", "merge", "addition"]
+Change = tuple[Kind, str]
 _OVERLOOKED = {
     "": {"addition"},
-    "merged": {"addition", "order"},
-    "pinned": {"addition", "order", "edit"},
+    "merged": {"addition", "merge"},
+    "pinned": {"addition", "merge", "value"},
+    "marked": {"addition", "merge", "value", "edit"},
 }
 
 
@@ -39,18 +43,18 @@ class Judge:
 
     def reason_to_rerun(self, node: Node, entry: Entry, attempt: Attempt) -> str:
         """Empty if the attempt stands. Changes that were accepted are recorded as accepted."""
-        overlooked = _OVERLOOKED["pinned" if self.keep else entry.leeway]
+        overlooked = _OVERLOOKED["marked" if self.keep else entry.leeway]
         changed = accepted = False
         for kind, reason in self._changes(node, entry, attempt):
             if kind not in overlooked or (attempt is entry.live and kind != "addition"):
                 return reason
-            changed, accepted = True, accepted or kind == "edit" or (kind == "order" and self.keep)
+            changed, accepted = True, accepted or kind in ("edit", "value")
         if attempt is not entry.live and (changed or entry.leeway):
             standing = self._rebased(node, attempt, accepted) if changed else attempt
             self._ledger.record(
                 replace(entry, attempts=(*entry.attempts[:-1], standing), leeway="")
             )
-            self.kept += accepted and node.kind in TASKS
+            self.kept += accepted and self.keep and node.kind in TASKS
         return ""
 
     def scripts_of(self, node: Node) -> dict[str, Content]:
@@ -75,23 +79,23 @@ class Judge:
         return bool(writer) and not (node and node.state == "done")
 
     def _changes(self, node: Node, entry: Entry, attempt: Attempt) -> Iterator[Change]:
-        newer = None
-        if node.dependencies or node.base:
-            newer = newer_dependency(node, attempt, self._history, self._version)
+        assert attempt.recipe
+        if entry.forgotten and attempt is not entry.live:
+            yield "fact", entry.forgotten
         if attempt.recipe != node.recipe:
-            assert attempt.recipe
-            yield "edit", recipe_change(attempt.recipe, node.recipe, self._history.code)
-        if newer:
-            fresh = newer.stamp > self._born
-            yield "fact" if fresh else "order", f"it depends on {newer.path}, which has run since"
+            kind = self._kind_of_edit(attempt, attempt.recipe, node.recipe)
+            yield kind, recipe_change(attempt.recipe, node.recipe, self._history.code)
+        if node.dependencies or node.base:
+            for newer in newer_dependencies(node, attempt, self._history, self._version):
+                kind = self._kind_of_order(entry, attempt, newer.stamp)
+                yield kind, f"it depends on a newer result of {newer.path}"
         if entry.displaced_by and entry.displaced_by not in self._tree.nodes:
             yield "edit", f"{entry.displaced_by} has run in its place since"
         scripts = self.scripts_of(node)
         if scripts and (reason := file_change("script", attempt.scripts, digests(scripts))):
             yield "edit", reason
-        inputs = node.files and node.files.inputs and node.kind != "look"
-        if inputs and (reason := file_change("input", attempt.inputs, self._files.inputs(node))):
-            yield "edit", reason
+        if (attempt.inputs or node.files) and node.kind not in ("look", "watch"):
+            yield from self._input_changes(node, attempt.inputs or {})
         if attempt.ended and attempt.ended.succeeded:
             result = attempt.ended.result
             if type(result) is Ref and not blobs.intact(self._tree.layout.state, result):
@@ -104,6 +108,31 @@ class Judge:
                         yield "edit", f"its output {file} was altered"
                     else:
                         yield "addition", ""
+
+    def _kind_of_edit(self, attempt: Attempt, old: Recipe, new: Recipe) -> Kind:
+        began = self._history.passes.get(attempt.since // EPOCH)
+        if began and began.merge and repr(new).replace(f"$ROOT/{began.home}", "$ROOT") == repr(old):
+            return "addition"  # its absolute paths have followed it to its new folder
+        # Under the same source, only a flow can have given a global another value.
+        values = (VARIABLE, CONSTANT) if began and began.version == self._version else VARIABLE
+        parts = changed_parts(old, new, self._history.code)
+        return "value" if all(part.startswith(values) for part in parts) else "edit"
+
+    def _kind_of_order(self, entry: Entry, attempt: Attempt, stamp: int) -> Kind:
+        if stamp > self._born:  # but a task that was marked done never used what precedes it
+            return "edit" if entry.leeway == "marked" and not attempt.began else "fact"
+        merge_of = self._history.merge_of
+        return "merge" if merge_of(stamp) not in (0, merge_of(attempt.stamp)) else "edit"
+
+    def _input_changes(self, node: Node, old: dict[str, str]) -> Iterator[Change]:
+        new = self._files.inputs(node) if node.files and node.files.inputs else {}
+        if reason := file_change("input", old, new):
+            is_altered = any(new.get(name, digest) != digest for name, digest in old.items())
+            yield "edit" if is_altered else "value", reason
+        elif len(old) > len(new):  # as when the inputs come from a glob
+            for name in old.keys() - new.keys():
+                if self._files.is_gone(name):
+                    yield "edit", f"its input {name} is gone"
 
     def _output_changes(self, node: Node, attempt: Attempt) -> dict[str, str]:
         if not node.files or node.kind not in TASKS:
@@ -131,6 +160,7 @@ class Judge:
             scripts=digests(self.scripts_of(node)) or None,
             outputs=(attempt.outputs or {}) | outputs or None,
             kept=attempt.kept or accepted,
+            original=attempt.original or (replace(attempt, ended=None) if accepted else None),
         )
 
 

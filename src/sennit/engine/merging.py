@@ -1,261 +1,209 @@
-"""`merge`: adopting another run's finished work, overwriting nothing."""
+"""`merge`: adopting another run's finished work, overwriting nothing.
+
+The other run's passes are renumbered to follow this run's, so what stood there stands here, and
+what was stale there is stale here.
+"""
 
 import os
-from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from sennit.core import lineage
 from sennit.core.history import History, success
-from sennit.model.errors import UsageError
+from sennit.engine import copying, homing
+from sennit.engine.homing import mover
+from sennit.model import records as r
 from sennit.model.frames import Ref
-from sennit.model.layout import UNNAMED, Layout, folders_above, within
-from sennit.model.records import (
-    EPOCH,
-    Attempt,
-    Clock,
-    Code,
-    Entry,
-    Hired,
-    Merged,
-    Placed,
-    Recipe,
-    Record,
-    Spec,
-)
-from sennit.model.states import GROUPS
-from sennit.model.units import some
-from sennit.system import content, files
+from sennit.model.layout import STREAMS, UNNAMED, Layout, folders_above
+from sennit.model.records import EPOCH, Attempt, Entry
+from sennit.model.states import GROUPS, TASKS
+from sennit.system import blobs, files
 
-Rename = Callable[[str], str]
+_UNCLAIMED = "unnamed"  # in the state folder of a run that no workflow has claimed
+
+
+def leave_unclaimed(layout: Layout, history: History) -> None:
+    if layout.name == UNNAMED and not history.latest_pass:
+        files.replace(layout.at(_UNCLAIMED), b"")
+
+
+def claimable(layout: Layout) -> Layout:
+    """The run that a workflow of this name would go on from."""
+    unnamed = Layout(layout.root, UNNAMED)
+    is_free = os.path.exists(unnamed.at(_UNCLAIMED)) and not os.path.exists(layout.state)
+    return unnamed if is_free else layout
 
 
 def claim_unnamed(layout: Layout) -> None:
-    unnamed = Layout(layout.root, UNNAMED)
-    if os.path.exists(unnamed.at("unnamed")) and not os.path.exists(layout.state):
+    if (unnamed := claimable(layout)) != layout:
+        from sennit.engine.ownership import own
+
+        with own(unnamed, print) as owner:  # files that are on their way are known by its name
+            homing.finish_arrival(unnamed, owner.ledger)
         os.rename(unnamed.state, layout.state)
-        files.remove(layout.at("unnamed"))
-
-
-def mover(old: str, new: str) -> Rename:
-    """Renames what is within one folder, or flow, to the same place in another."""
-
-    def rename(name: str) -> str:
-        if not within(name, old):
-            return name
-        return "/".join(filter(None, (new, name[len(old) + 1 :] if old else name)))
-
-    return rename
-
-
-def _with_files_moved(entry: Entry, move: Rename) -> Entry:
-    def keys(digests: dict[str, str] | None) -> dict[str, str] | None:
-        return digests and {move(name): digest for name, digest in digests.items()}
-
-    def recipe(old: Recipe | None) -> Recipe:
-        assert old
-        streams = old.streams and tuple(name and move(name) for name in old.streams)
-        return replace(old, cwd=move(old.cwd), streams=streams)
-
-    spec = entry.spec
-    inputs, outputs = tuple(map(move, spec.inputs)), tuple(map(move, spec.outputs))
-    attempts = tuple(
-        replace(
-            it,
-            recipe=recipe(it.recipe),
-            inputs=keys(it.inputs),
-            scripts=keys(it.scripts),
-            outputs=keys(it.outputs),
-        )
-        if spec.kind != "watch"
-        else replace(it, recipe=recipe(it.recipe))
-        for it in entry.attempts
-    )
-    return replace(
-        entry,
-        spec=replace(spec, recipe=recipe(spec.recipe), inputs=inputs, outputs=outputs),
-        attempts=attempts,
-    )
-
-
-def rehomed(history: History, under: str, folder: str) -> list[Record]:
-    """The merged flow turns out to work in this folder. Its records follow it there."""
-    merged = history.merges[under]
-    records: list[Record] = [replace(merged, folder=folder, copied=None)]
-    if folder != merged.folder:
-        move = mover(merged.folder, folder)
-        entries = [it for it in lineage.subtrees(history.entries, [under]) if it.leeway == "merged"]
-        records += [_with_files_moved(entry, move) for entry in entries]
-        written = {
-            file for it in entries for attempt in it.attempts for file in attempt.outputs or ()
-        }
-        records += [replace(history.placed[file], file=move(file)) for file in written]
-    return records
-
-
-def move_files(layout: Layout, merged: Merged, folder: str) -> None:
-    """What was copied for the flow follows it too. It may be called again after a crash."""
-    if folder == merged.folder:
-        return
-    move = mover(merged.folder, folder)
-    moves = {layout.on_disk(it): layout.on_disk(move(it)) for it in merged.copied or ()}
-    for source, target in _without_overwriting(
-        {it: to for it, to in moves.items() if os.path.lexists(it)}
-    ).items():
-        os.renames(source, target)
-
-
-def _without_overwriting(copies: dict[str, str]) -> dict[str, str]:
-    """Those still to be made. A file that is there already must be the same."""
-    taken = {source: target for source, target in copies.items() if os.path.lexists(target)}
-    if clashes := [
-        to
-        for it, to in taken.items()
-        if content.read_content(it).digest != content.read_content(to).digest
-    ]:
-        raise UsageError(
-            f"Merging would overwrite {some(sorted(map(os.path.relpath, clashes)))} with other "
-            "content. Merge --under a flow that has a folder of its own, or move the file away."
-        )
-    return {source: target for source, target in copies.items() if source not in taken}
+        files.remove(layout.at(_UNCLAIMED))
 
 
 class Merge:
-    """Files are copied first, and do no harm alone. The records then go in as one commit."""
+    """Files are copied out of sight first. The records then go in as one commit."""
 
     def __init__(
         self, layout: Layout, history: History, source: Layout, other: History, under: str
     ) -> None:
         self._layout, self._history, self._source, self._other = layout, history, source, other
-        self._under, self._epoch = under, history.clock // EPOCH + 1
-        inside = layout.relative(source.root)
-        known = history.entries.get(under)
-        self._in_place = not inside.startswith("/")
-        self.folder = inside if self._in_place else known.spec.recipe.cwd if known else under
+        self._under, self._number = under, history.clock // EPOCH + 1
+        self._shift = self._number * EPOCH
+        self.folder = self._likely_folder()
         self._move = mover("", self.folder)
-        self.entries = [
-            entry
-            for entry in other.entries.values()
-            if not entry.shelved
-            and (
-                entry.spec.kind in GROUPS
-                or entry.caught
-                or (entry.state == "done" and success(entry))
-            )
-            and not success(history.entries.get(self._path(entry.path)))
-            and not (entry.spec.kind in GROUPS and self._path(entry.path) in history.entries)
+        self._path = mover("", under)
+        theirs = {path: self._adapted(it) for path, it in other.entries.items() if not it.shelved}
+        done_here = {path for path, it in theirs.items() if success(history.entries.get(it.path))}
+        differing = [
+            path for path in done_here if not self._agrees(other.entries[path], theirs[path])
         ]
-        self.copied: list[str] = []
+        tainted = lineage.Downstream(other.entries).of(differing)
+        # What follows from a task that has another result here would be stale.
+        self.left = [
+            it.path
+            for path, it in theirs.items()
+            if _is_finished(it) and path in tainted and it.spec.kind in TASKS
+        ]
+        self._adopted = {
+            path: it
+            for path, it in theirs.items()
+            if (it.spec.kind in GROUPS and it.path not in history.entries)
+            or (_is_finished(it) and path not in done_here and path not in tainted)
+        }
+        self.entries = list(self._adopted.values())
+        self.copied: dict[str, str] = {}
+        self.differing: list[str] = []  # files that stay as they are here
+        self._files: dict[str, bool] = {}
 
-    def _path(self, path: str) -> str:
-        return self._under + path if path.startswith("//") else mover("", self._under)(path)
+    def _likely_folder(self) -> str:
+        known, inside = (
+            self._history.entries.get(self._under),
+            self._layout.relative(self._source.root),
+        )
+        if not self._under or (known and known.spec.recipe.what):
+            return known.spec.recipe.cwd if known else ""
+        return self._under if inside.startswith("/") else inside
+
+    def _agrees(self, theirs: Entry, adapted: Entry) -> bool:
+        """Did the two runs do the same, and get the same?"""
+        here, there = success(self._history.entries[adapted.path]), success(theirs)
+        if not (here and here.ended and there and there.ended):
+            return False
+        moved = adapted.attempts[-1]
+        results = (
+            blobs.read(self._layout.state, here.ended.result),
+            blobs.read(self._source.state, there.ended.result),
+        )
+        made = [(it.recipe, it.inputs, it.scripts, it.outputs) for it in (here, moved)]
+        return theirs.spec.kind == "watch" or (made[0] == made[1] and results[0] == results[1])
 
     def copy_files(self) -> None:
         source, layout = self._source, self._layout
-        workflows = {it.workflow for it in self._other.passes.values()} | {"sennit.toml"}
-        names = [] if self._in_place else list(content.walk(source.root, "", follow_links=False))
-        names = [it for it in names if not within(source.on_disk(it), layout.root)]
-        names = [
-            it
-            for it in names
-            if os.path.islink(source.on_disk(it)) or not os.path.isdir(source.on_disk(it))
+        origins = {
+            self._move(name): source.on_disk(name)
+            for name, kind in copying.contents(source.root, self._other, layout.root)
+            if kind != "environment" and name != "sennit.toml" and ".git" not in name.split("/")
+        }
+        if self.folder:
+            origins[self.folder] = source.root
+        in_place = source.root == os.path.normpath(layout.on_disk(self.folder))
+        if not in_place:
+            free, self.differing = homing.vacant(layout, origins, homing.written_by(self.entries))
+            self.copied = homing.copy_aside(layout, free, source.root)
+        self._files = {name: name in self.copied for name in origins.keys() - set(self.differing)}
+        copying.copy_state(source, layout, self._stored(""))
+
+    def records(self) -> list[r.Record]:
+        history, other, under = self._history, self._other, self._under
+        began = other.latest_pass
+        written = homing.written_by(other.entries[path] for path in self._adopted)
+        earlier = history.merges.get(under)
+        params = (began.params if began else {}) | (earlier.params if earlier else {})
+        return [
+            *(
+                replace(
+                    it, epoch=it.epoch + self._number, merge=self._number, home=self._move(it.home)
+                )
+                for it in other.passes.values()
+            ),
+            r.Clock(other.clock + self._shift),
+            *(
+                Entry(path, r.Spec("flow", path.rpartition("/")[0], 0, r.Recipe("")), "waiting")
+                for path in folders_above(under)
+                if path not in history.entries
+            ),
+            *self._with_unique_seeds(),
+            *homing.placements(history, (other.placed[it] for it in written), self._move),
+            *(r.Code(*item) for item in other.code.items()),
+            *(r.Aliased(*map(self._path, item)) for item in other.aliases.items()),
+            *(
+                replace(it, gone=True)
+                for it in other.workers.values()
+                if it.worker not in history.workers
+            ),
+            # With no workflow of its own yet, it goes on as the other run would have.
+            *(
+                []
+                if under or history.latest_pass
+                else [r.Remembered(other.remembered | history.remembered)]
+            ),
+            r.Merged(under, self._number, self.folder, params, self._files if under else None),
+            r.Arriving(self.copied),
         ]
-        names = [
-            it
-            for it in names
-            if not (it in workflows and os.path.lexists(layout.on_disk(self._move(it))))
-        ]
-        copies = {source.on_disk(it): layout.on_disk(self._move(it)) for it in names}
-        for original, target in _without_overwriting(copies).items():
-            files.copy_entry(original, target, source.root)
-        self.copied = list(map(self._move, names))
-        for part in ("blobs", "logs", "merged", "versions"):
-            for name in content.walk(source.state, part, follow_links=False):
-                target = layout.at(name if part == "versions" else self._stored(name))
-                if os.path.isfile(source.at(name)):
-                    files.make_folder(os.path.dirname(target))
-                    files.copy(source.at(name), target)
+
+    def _with_unique_seeds(self) -> list[Entry]:
+        seeds = {entry.seed for entry in self._history.entries.values()}
+        return [replace(it, seed=0) if it.seed in seeds else it for it in self.entries]
 
     def _stored(self, name: str) -> str:
-        return f"merged/{self._epoch}/{name}"
+        return f"merged/{self._number}/{name}"
 
-    def records(self) -> list[Record]:
-        other, start = self._other, self._epoch * EPOCH
-        stamps = sorted({it.stamp for entry in self.entries for it in entry.attempts})
-        renumbered = {stamp: start + number for number, stamp in enumerate(stamps, 1)}
-        seeds = {entry.seed for entry in self._history.entries.values()}
-        records: list[Record] = [Clock(start + len(stamps))]
-        for path in folders_above(self._under):
-            if path not in self._history.entries:
-                records.append(
-                    Entry(path, Spec("flow", path.rpartition("/")[0], 0, Recipe("")), "waiting")
-                )
-        for entry in self.entries:
-            adopted = _with_files_moved(self._renamed(entry), self._move)
-            adopted.attempts = tuple(
-                self._restamped(it, adopted, renumbered) for it in adopted.attempts[-1:]
-            )
-            adopted.seed = 0 if entry.seed in seeds else entry.seed
-            records.append(adopted)
-            for file in (adopted.attempts[0].outputs or ()) if adopted.attempts else ():
-                placed = other.placed[mover(self.folder, "")(file)]
-                records.append(Placed(file, placed.digest, placed.source))
-        records += [Code(*item) for item in other.code.items()]
-        records += [
-            Hired(it.worker, it.process, gone=True)
-            for it in other.workers.values()
-            if it.worker not in self._history.workers
-        ]
-        began = other.latest_pass
-        copied = self.copied if self._under and not self._in_place else None
-        records.append(
-            Merged(
-                self._under, self._source.root, self.folder, began.params if began else {}, copied
-            )
-        )
-        return records
+    def _adapted(self, entry: Entry) -> Entry:
+        def path(old: str) -> str:  # a join at the top begins with a slash
+            return self._under + old if old.startswith("//") else self._path(old)
 
-    def _renamed(self, entry: Entry) -> Entry:
-        spec, path = entry.spec, self._path
-        renamed = replace(
+        spec = entry.spec
+        spec = replace(
             spec,
             parent=path(spec.parent) if entry.path else self._under.rpartition("/")[0],
             after=tuple(map(path, spec.after)),
             producers=tuple(map(path, spec.producers)),
             follows=None if spec.follows is None else path(spec.follows),
         )
-        return replace(
+        renamed = replace(
             entry,
             path=path(entry.path),
-            spec=renamed,
+            spec=spec,
+            attempts=tuple(self._shifted(it, path(entry.path), spec) for it in entry.attempts),
             leeway=entry.leeway or "merged",
-            displaced_by="",
+            displaced_by=entry.displaced_by and path(entry.displaced_by),
         )
+        return homing.with_files_moved(renamed, self._move)
 
-    def _restamped(self, attempt: Attempt, entry: Entry, stamps: dict[int, int]) -> Attempt:
-        ended, stamp = attempt.ended, stamps[attempt.stamp]
+    def _shifted(self, attempt: Attempt, path: str, spec: r.Spec) -> Attempt:
+        ended, shift, inputs = attempt.ended, self._shift, attempt.inputs
         assert ended
         refs = {
             name: replace(ref, file=self._stored(ref.file))
-            for name in ("result", "stdout", "stderr")
+            for name in ("result", *STREAMS)
             if isinstance(ref := getattr(ended, name), Ref)
         }
-        if entry.spec.kind == "watch" and entry.spec.producers:
-            made = [
-                it
-                for it in self._other.entries.values()
-                if self._path(it.path) == entry.spec.producers[0]
-            ]
-            attempt.inputs = (
-                {"producer": str(stamps.get(made[0].attempts[-1].stamp))}
-                if made and made[0].attempts
-                else None
-            )
+        if spec.kind == "watch" and inputs and inputs["producer"].isdigit():
+            inputs = {"producer": str(int(inputs["producer"]) + shift)}
         return replace(
             attempt,
-            path=entry.path,
-            ticket=stamp,
-            since=stamp - 1,
-            stamp=stamp,
+            path=path,
+            ticket=attempt.ticket + shift,
+            since=attempt.since + shift,
+            stamp=attempt.stamp + shift,
+            inputs=inputs,
             ended=replace(ended, **refs),
         )
+
+
+def _is_finished(entry: Entry) -> bool:
+    return entry.caught or (entry.state == "done" and bool(success(entry)))

@@ -1,10 +1,14 @@
 """A dry run: a pass that pretends to run what must run, and writes nothing."""
 
 import asyncio
+import os
+import time
 from collections.abc import Callable
 
 import msgspec
 
+from sennit.core.staleness import NOT_RUN
+from sennit.engine import homing, merging
 from sennit.engine.disk import Unread
 from sennit.engine.inspection import read_history
 from sennit.engine.ledger import Ledger
@@ -20,11 +24,15 @@ from sennit.model.states import FINISHED, TASKS
 from sennit.system import machine
 from sennit.system.tracebacks import flow_error, place
 
+# Seconds that a dry run waits for sleeping flows: with no task in its plan, and with some.
+PATIENCE = (10.0, 1.0)
+
 
 class Planned(msgspec.Struct, gc=False):
     path: str
     reason: str
     certain: bool = True  # False if a result that is not yet known could spare it
+    decides: bool = False  # the rest of the plan depends on its result
 
 
 class Plan(msgspec.Struct):
@@ -39,6 +47,20 @@ class Preview(Replay):
         self._planned: dict[str, Planned] = {}
         self._stamp = self.history.clock
         self._watching: list[Node] = []
+        self._halted: list[str] = []  # flows that cannot go on until tasks have really run
+        self._asleep_since = 0.0
+        arriving = self.history.arriving.items()
+        self.disk.elsewhere = {
+            name: origin
+            for name, origin in arriving
+            if os.path.lexists(self.layout.on_disk(origin))
+        }
+
+    def rehome(self, under: str, folder: str) -> None:
+        move = homing.Rehoming(self.layout, self.history, under, folder)
+        self.ledger.record_all(move.records())
+        self.disk.elsewhere |= move.origins
+        self.disk.look_again()
 
     def must_run(self, node: Node, reason: str, is_retry: bool = False) -> None:
         producer = node.work.producer if node.kind == "watch" else None
@@ -52,18 +74,10 @@ class Preview(Replay):
             self.replay(node, self.review.standing[node.path])
         else:
             if node.kind not in ("look", "watch"):
-                reason = (
-                    reason.replace("which has run since", "which will run")
-                    if self._follows_planned(node)
-                    else reason
-                )
-                self._planned[node.path] = Planned(node.path, reason or "it has not run yet")
+                self._planned[node.path] = Planned(node.path, reason or NOT_RUN)
             if node.files and node.files.inputs and node.kind != "look":
                 self._check_inputs(node)
             self._pretend(node)
-
-    def _follows_planned(self, node: Node) -> bool:
-        return any(it.stamp > self.setting.born for it in node.predecessors())
 
     def _pretend(self, node: Node) -> None:
         self._stamp += 1
@@ -89,7 +103,6 @@ class Preview(Replay):
             if producer.path not in self._planned and not self._will_be_written(file, node):
                 reason = f"{node.path} needs its output {file}, which is gone"
                 self._planned[producer.path] = Planned(producer.path, reason)
-                self._planned[node.path] = self._planned.pop(node.path)
                 if producer.files and producer.files.inputs:
                     self._check_inputs(producer)
 
@@ -112,6 +125,8 @@ class Preview(Replay):
                     raise UsageError(f"{place(error)}{error}") from None
                 if not self._planned:  # or else it may only miss what a task would have made
                     raise SennitError(flow_error(node.path, error))
+                self._halted.append(node.path or ".")
+            self.tree.errors.clear()
             ready = [it for it in self._watching if it.work.producer.state in FINISHED]
             for node in ready:
                 self._watching.remove(node)
@@ -120,10 +135,16 @@ class Preview(Replay):
                 self.producers.awaiting[node] = name, None  # a dry run does not wait
             if ready or self.look_around(self.disk.is_reading, has_timers):
                 continue
-            if (self.root.state in FINISHED or self.is_stuck) and not self.disk.is_reading:
-                asyncio.get_running_loop().stop()
-                return 0
-            return 0.1
+            if self.disk.is_reading:
+                return 0.1
+            if self.root.state not in FINISHED and not self.is_stuck:
+                self._asleep_since = self._asleep_since or time.monotonic()
+                if time.monotonic() - self._asleep_since < PATIENCE[bool(self._planned)]:
+                    return 0.1
+                self._halted += [flow.path or "." for flow in self.tree.running][-1:]
+                self.is_stuck = True
+            asyncio.get_running_loop().stop()
+            return 0
         return 0
 
     def plan(self) -> Plan:
@@ -142,8 +163,10 @@ class Preview(Replay):
         ]
         for node in unknown:
             if planned := self._planned.get(node.path):
-                planned.reason += "; what follows depends on its result, which is not yet known"
-        if unknown:
+                planned.decides = True
+        undecided = [*(it.path for it in unknown), *self._halted]
+        planned_tasks = sorted(self._planned.values(), key=lambda it: nodes[it.path].order)
+        if undecided:
             later = [
                 it.path for it in nodes.values() if it.state not in FINISHED and it.kind in TASKS
             ]
@@ -152,18 +175,21 @@ class Preview(Replay):
                 for it in self.review.doomed()
                 if entries[it].spec.kind in TASKS and it not in nodes
             ]
-            for path in later:
-                if path not in retiring and not self.selection:
-                    self._planned.setdefault(
-                        path, Planned(path, "it follows a result that is not yet known", False)
-                    )
-        elif self.selection and self.selection.unmatched and not self.tree.errors:
-            raise self.selection.no_match()
+            planned_tasks += [
+                Planned(path, "it follows a result that is not yet known", certain=False)
+                for path in later
+                if path not in retiring and path not in self._planned and not self.selection
+            ]
+        if self.selection and self.selection.unmatched:
+            if not undecided:
+                raise self.selection.no_match()
+            self.selection.refuse_misspelt(self.setting.workflow.sources.texts.values())
         retired = sorted(it for it in retiring if entries[it].spec.kind in TASKS)
-        return Plan(list(self._planned.values()), retired, [it.path for it in unknown])
+        return Plan(planned_tasks, retired, undecided)
 
 
 def preview(launch: Launch, workflow: Workflow) -> Plan:
+    launch = msgspec.structs.replace(launch, layout=merging.claimable(launch.layout))
     history, _ = read_history(launch.layout)
     reopening = Reopening(history.clock, launch.retry, launch.cause)
     cpus = launch.jobs or machine.cpus()

@@ -186,7 +186,11 @@ def find_cycle(nodes: list[Node]) -> list[Node]:
     import graphlib
 
     waits = {
-        node: [it for it in node.predecessors() if it.state not in FINISHED]
+        node: [
+            it
+            for it in (*node.predecessors(), *(node.flow.awaiting.values() if node.flow else ()))
+            if it.state not in FINISHED
+        ]
         for node in nodes
         if node.state not in FINISHED
     }

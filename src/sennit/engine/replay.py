@@ -13,7 +13,6 @@ from msgspec.structs import replace
 
 from sennit.core import retries
 from sennit.core.history import outcome
-from sennit.engine import merging
 from sennit.engine.background import Background
 from sennit.engine.disk import Disk, Unread
 from sennit.engine.filestate import FileState
@@ -21,6 +20,7 @@ from sennit.engine.judge import Judge
 from sennit.engine.ledger import Ledger
 from sennit.engine.notes import Notes
 from sennit.engine.orders import relocated
+from sennit.engine.parents import refuse_writes_into
 from sennit.engine.producers import Producers, find_cycle
 from sennit.engine.review import Review
 from sennit.engine.routing import Routing
@@ -74,16 +74,14 @@ class Replay:
         workflow, history = setting.workflow, self.history
         self._parameters = Parameters(workflow.main)
         self._values = self._begin(epoch)
-        roots = Roots(
-            [folder for it in history.passes.values() for folder in (it.root, it.folder)]
-            + [it.source for it in history.merges.values()]
-        )
+        roots = Roots(folder for it in history.passes.values() for folder in (it.root, it.folder))
         self.shipper = Shipper(Sources(workflow.sources), roots, workflow.scripts)
         pins = Pins(history, self._parameters.value_of, self.ledger.record, self.rehome)
         self.routing = Routing(self.launch, setting.cpus, setting.memory)
         self.tree = Tree(self.layout, history, pins, self.shipper, roots, self.routing.never_fits)
         self.background = Background(wake)
         self.disk = Disk(self.layout, self.ledger, self.background)
+        self._parents = [it for it in history.forked_from if it != self.layout.root]
         self.versions = Versions(self.layout)
         self.producers = Producers(self.tree, self.disk)
         self.files = FileState(history, self.disk, self.producers, self.versions)
@@ -128,7 +126,11 @@ class Replay:
             if entry.pins and not names.isdisjoint(entry.pins):
                 pins = {name: it for name, it in entry.pins.items() if name not in names}
                 self.ledger.record(
-                    replace(entry, pins=pins or None, leeway=entry.leeway if pins else "")
+                    replace(
+                        entry,
+                        pins=pins or None,
+                        leeway="" if entry.leeway == "pinned" and not pins else entry.leeway,
+                    )
                 )
 
     def start(self) -> None:
@@ -151,7 +153,8 @@ class Replay:
         """Return if the finished work that is described may be discarded."""
 
     def rehome(self, under: str, folder: str) -> None:
-        self.ledger.record_all(merging.rehomed(self.history, under, folder))
+        """A merged flow turns out to work in this folder."""
+        raise NotImplementedError
 
     def failed(self, node: Node, attempt: Attempt | None) -> None:
         """`node.failure` has just been set."""
@@ -208,6 +211,8 @@ class Replay:
             if node.late and not any(it.value is UNKNOWN_RESULT for it in node.after):
                 self.tree.builder.complete(node)
                 self.tree.graph.changed.append(node)
+            if self._parents:
+                refuse_writes_into(self._parents, node)
             if node.files and node.files.inputs and not self._link(node):
                 return
         except (UsageError, TaskFailed) as error:
@@ -269,7 +274,7 @@ class Replay:
             else:
                 self._decide(node, reason)
         elif reason or self._is_reopened(entry, last):
-            self._decide(node, reason or f"last time {last.ended.message}", is_change=False)
+            self._decide(node, reason or f"last time {last.ended.message}")
         elif (
             last.stamp > self.setting.reopening.until
             and not entry.caught
@@ -292,7 +297,7 @@ class Replay:
             and cause in (None, last.ended.cause)
         )
 
-    def _decide(self, node: Node, reason: str, is_change: bool = True) -> None:
+    def _decide(self, node: Node, reason: str) -> None:
         if self.selection and not self.selection.wants(node):
             self.selection.held[node] = reason
             self.notes.remarks.append(Moved("waiting", [node.path], "the run was not asked for it"))
@@ -303,11 +308,7 @@ class Replay:
         ):
             self.mistaken(node, UsageError(f"{node.path} can never start: {problem}."))
         else:
-            if (
-                is_change
-                and node.kind != "look"
-                and (node.path in self.review.standing or node.path not in self.history.entries)
-            ):
+            if node.kind != "look":
                 self.review.will_run(node, reason)
             self.must_run(node, reason)
 
@@ -342,7 +343,7 @@ class Replay:
         if began and began.root != self.layout.root:
             data = blobs.read(self.layout.state, result)
             if began.root.encode() in data or began.root.rpartition("/")[2].encode() in data:
-                return relocated(data, began.root, self.layout.root)
+                return relocated(data, began.root, self.layout.on_disk(began.home).rstrip("/"))
         return result
 
     def refused(self, node: Node, cause: Cause, message: str) -> None:
@@ -372,10 +373,14 @@ class Replay:
                 return bool(tree.ready)
         if stalled and (cycle := find_cycle(list(tree.nodes.values()))):
             names = " -> ".join(node.path for node in cycle[:12])
-            error = UsageError(
-                f"These wait for each other, in a cycle: {names}. Check their inputs and outputs."
-            )
-            self.mistaken(next(node for node in cycle if node.files), error)
+            problem = f"These wait for each other, in a cycle: {names}."
+            if by_files := [node for node in cycle if node.files]:
+                error = UsageError(f"{problem} Check their inputs and outputs.")
+                self.mistaken(by_files[0], error)
+            elif has_timers:  # a time-out may yet break it
+                return False
+            else:
+                raise UsageError(f"{problem} Check what they await, and their `after`.")
             return True
         self.is_stuck = stalled and not has_timers and self.may_end_unfinished()
         return False

@@ -14,7 +14,7 @@ from sennit.engine.ledger import Ledger
 from sennit.flow.node import Node
 from sennit.flow.tree import Tree
 from sennit.model.launch import Launch
-from sennit.model.records import Attempt, Entry, Moved, Retired
+from sennit.model.records import Attempt, Discarded, Entry, Retired
 from sennit.model.states import GROUPS, TASKS
 from sennit.model.units import format_duration, plural
 
@@ -33,19 +33,23 @@ class Review:
         for path, entry in self._history.entries.items():
             if path:
                 self._children.setdefault(entry.spec.parent, {})[path] = entry.spec.position
-            if entry.state == "done" and not entry.shelved and (last := success(entry)):
+            if not (entry.discarded or entry.shelved) and (last := success(entry)):
                 self.standing[path] = last
         self._by_position: dict[str, dict[int, str]] = {}
         self._changes: dict[Node, str] = {}
         self._retiring: list[str] = []
-        self._approved = not self.standing
+        self._is_edited = False  # some of the changes are tasks that are new or stale
+        self._downstream: lineage.Downstream | None = None
         self._has_records = bool(self._children)
         self.retired: list[Entry] = []
 
     def will_run(self, node: Node, reason: str) -> None:
-        """A new task or a stale one, as opposed to one that was already unfinished."""
-        if self._has_records:
+        if not self._has_records:
+            return
+        is_edit = node.path in self.standing or node.path not in self._history.entries
+        if is_edit or self.standing:
             self._changes[node] = reason
+            self._is_edited |= is_edit
 
     @property
     def is_pending(self) -> bool:
@@ -54,13 +58,13 @@ class Review:
 
     @property
     def needs_whole_replay(self) -> bool:
-        return not self._approved
+        return bool(self.standing)
 
     def conclude(self) -> list[Attempt]:
         """Returns the running attempts that must now be cancelled."""
         entries, keep = self._history.entries, self._launch.keep
         self.retiring()
-        if not self._approved:
+        if self.standing:
             self._guard(set(self._retiring))
         gone = [entries[path] for path in self._retiring if path in entries]
         unwanted = [entry.live for entry in gone if entry.live]
@@ -70,7 +74,7 @@ class Review:
         if retired := list(set(self._retiring).difference(it.path for it in shelved)):
             self._ledger.record(Retired(retired))
         unwanted += self._displace()
-        self._changes, self._retiring = {}, []
+        self._changes, self._retiring, self._is_edited = {}, [], False
         return unwanted
 
     def retiring(self) -> list[str]:
@@ -82,12 +86,14 @@ class Review:
 
     def _guard(self, retiring: set[str]) -> None:
         entries = self._history.entries
-        doomed = {
-            path: None for path in self.doomed() if not (self._launch.keep and path in retiring)
-        }
-        if self._launch.only:  # it replays what is stale, for now
-            changed = [node.path for node in self._changes if node.path in entries]
-            doomed |= dict.fromkeys(lineage.downstream(entries, changed))
+        if self._is_edited and not (self._launch.only or self._launch.until):
+            doomed = self.doomed()
+        else:  # the others may be out of reach for now, and are counted if their turn comes
+            self._downstream = self._downstream or lineage.Downstream(entries)
+            following = self._downstream.of(node.path for node in self._changes) | retiring
+            doomed = [path for path in following if path in self.standing and path in entries]
+        if self._launch.keep:
+            doomed = [path for path in doomed if path not in retiring]
         work = {
             path: last.ended.seconds
             for path in doomed
@@ -95,10 +101,10 @@ class Review:
         }
         if sum(work.values()) > self._launch.ask_above and not self._launch.redo:
             self._confirm(self._describe(work, retiring))
-        self._approved = True
-        behind = [path for path in doomed if path not in self._tree.nodes and path not in retiring]
-        if behind and self._changes:
-            self._ledger.record(Moved("waiting", behind))
+        for path in (*doomed, *retiring):
+            self.standing.pop(path, None)
+        if behind := [path for path in doomed if path not in retiring]:
+            self._ledger.record(Discarded(behind))
 
     def _describe(self, work: dict[str, float], retiring: set[str]) -> str:
         reasons = {node.path: reason for node, reason in self._changes.items()}
@@ -148,10 +154,10 @@ class Review:
             if it.path in entries
             for file in entries[it.path].spec.outputs
         }
-        for node, reason in self._changes.items():
+        for node in self._changes:
             if node.files and writing:
                 yield from (writing[file] for file in node.files.outputs if file in writing)
-            if reason or node.parent.path not in self._children:
+            if node.path in entries or node.parent.path not in self._children:
                 continue
             old = entries.get(self._recorded_at(node.parent.path, node.position))
             if old and old.path not in nodes and lineage.are_namesakes(old.path, node.path):

@@ -17,6 +17,7 @@ from sennit.model.records import (
     Entry,
     Finished,
     Hashed,
+    Leeway,
     Moved,
     Param,
     Placed,
@@ -59,7 +60,7 @@ def _forgotten(entry: Entry, why: str) -> Entry:
 
 def rewind(layout: Layout, history: History, pattern: str, params: Mapping[str, Param]) -> Edit:
     entries = history.entries
-    paths = lineage.downstream(entries, [it.path for it in _named(history, pattern)])
+    paths = lineage.Downstream(entries).of(it.path for it in _named(history, pattern))
     paths |= {
         path for path, entry in entries.items() if entry.shelved and entry.spec.parent in paths
     }
@@ -79,7 +80,7 @@ def rewind(layout: Layout, history: History, pattern: str, params: Mapping[str, 
         for path, it in entries.items()
         if repin and path not in paths and _is_before(it) and (old or it.pins)
     ]
-    records += [replace(it, pins=old | (it.pins or {}), leeway="pinned") for it in kept]
+    records += [replace(it, pins=old | (it.pins or {}), leeway=_pinned(it)) for it in kept]
     records += [
         Remembered({**history.remembered, **params}),
         Restoring(wanted),
@@ -92,6 +93,10 @@ def rewind(layout: Layout, history: History, pattern: str, params: Mapping[str, 
         tuple(file for file, digest in wanted.items() if digest == ABSENT),
         sum(it.spec.kind in TASKS for it in kept) if old else 0,
     )
+
+
+def _pinned(entry: Entry) -> Leeway:
+    return "marked" if entry.leeway == "marked" else "pinned"
 
 
 def _is_before(entry: Entry) -> bool:
@@ -122,7 +127,8 @@ def _earlier_versions(layout: Layout, history: History, forgotten: list[Entry]) 
             continue
         if versions.has(digest):
             wanted[file] = digest
-        elif found != ABSENT:  # one that a step removed is rebuilt when it is needed
+        elif not (last and last.outputs and last.outputs[file] == found == ABSENT):
+            # One that the workflow itself removed is rebuilt when it is needed.
             origin = f"as {earlier.path} wrote it" if earlier else "as it was before the run"
             cure = (
                 "Rewind to the first task that writes it"
@@ -137,9 +143,19 @@ def _earlier_versions(layout: Layout, history: History, forgotten: list[Entry]) 
 
 
 def mark_pending(history: History, pattern: str) -> Edit:
+    """Its result is kept until it has run again, so `mark done` can undo this."""
     named = _named(history, pattern)
     records: list[Record] = [
-        replace(_forgotten(it, "it was marked pending"), pins=it.pins) for it in named
+        replace(
+            it,
+            state="waiting",
+            forgotten="it was marked pending" if it.attempts else it.forgotten,
+            discarded=True,
+            leeway="",
+            note="",
+            cause=None,
+        )
+        for it in named
     ]
     tasks = [it.path for it in named if it.spec.kind in TASKS]
     return Edit([*records, _stopped(f"{pattern} was marked pending.")], tasks)
@@ -153,7 +169,7 @@ def mark_done(layout: Layout, history: History, pattern: str) -> Edit:
         if entry.spec.kind in GROUPS:
             records.append(Moved("done", [entry.path]))
         elif success(entry):
-            records.append(replace(entry, state="done", leeway="pinned", note="", cause=None))
+            records += [replace(entry, leeway="marked", forgotten=""), Moved("done", [entry.path])]
         elif entry.spec.kind != "look":
             stamp += 1
             attempt = Attempt(stamp, entry.path, "", stamp - 1, entry.seed, "it was marked done")
@@ -167,7 +183,7 @@ def mark_done(layout: Layout, history: History, pattern: str) -> Edit:
                     "done",
                     attempts,
                     seed=entry.seed,
-                    leeway="pinned",
+                    leeway="marked",
                     pins=entry.pins,
                 )
             )

@@ -1,11 +1,16 @@
 """`--only` and `--until`: which of the tasks that could run are asked for."""
 
+import re
+from collections.abc import Iterable
+
 from sennit.core import lineage
 from sennit.flow.node import Node
 from sennit.flow.tree import Tree
-from sennit.model.errors import UsageError
+from sennit.model.errors import UsageError, suggest
 from sennit.model.launch import Launch
 from sennit.model.states import FINISHED
+
+_WORD = re.compile("[A-Za-z]{3,}")
 
 
 class Selection:
@@ -58,9 +63,7 @@ class Selection:
         return [(node, self.held.pop(node)) for node in freed if node in self.held]
 
     def no_match(self) -> UsageError:
-        nodes, entries = self._tree.nodes, self._tree.history.entries
-        pattern = min(self.unmatched)
-        paths = [path for path in {**nodes, **entries} if "//" not in path]
+        pattern, paths = min(self.unmatched), self._known_paths()
         if self.held and any(map(lineage.matcher(pattern), paths)):
             return UsageError(
                 f"{pattern} is only added after tasks that have not run. Use --until."
@@ -71,6 +74,25 @@ class Selection:
             if self.held
             else error
         )
+
+    def refuse_misspelt(self, sources: Iterable[bytes]) -> None:
+        """A node may yet be added under any name, and looking for it could run everything.
+
+        So a word that is nowhere in the workflow is taken for a slip, if it is near one that is.
+        """
+        paths = self._known_paths()
+        text = b" ".join(sources).decode(errors="replace") + " ".join(paths)
+        words = set(_WORD.findall(text))
+        for pattern in sorted(self.unmatched):
+            unknown = [it for it in _WORD.findall(lineage.without_hash(pattern)) if it not in words]
+            if "*" not in pattern and any(suggest(it, words, cutoff=0.8) for it in unknown):
+                raise UsageError(
+                    f"{lineage.no_such_path(pattern, paths)} If a flow will add it later, "
+                    f"give the pattern '{pattern}*'."
+                )
+
+    def _known_paths(self) -> list[str]:
+        return [it for it in {**self._tree.nodes, **self._tree.history.entries} if "//" not in it]
 
     def unmet(self) -> list[str]:
         """What `--only` asked for, and could not run."""

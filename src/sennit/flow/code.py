@@ -14,7 +14,10 @@ from sennit.flow.canonical import Canonical, Roots
 from sennit.model.errors import UsageError
 from sennit.system.content import digest_of
 
-VARIABLE = "variable "  # how the parts begin that a function takes from a closure
+CONSTANT, VARIABLE = (
+    "constant ",
+    "variable ",
+)  # how the names of globals and closed-over parts begin
 _MACHINERY = re.compile(r"__\w+__|_[a-z]\w*_|_abc_impl")  # it differs between versions
 _GENERATED = ("<string>", "<attrs")
 _FIELDS = (types.MemberDescriptorType, types.GetSetDescriptorType)
@@ -125,9 +128,7 @@ class CodeWalk:
         if is_module and sources.is_users(value) and attributes and attributes[0] in vars(value):
             self._add_global(vars(value), attributes)
         else:
-            self._add_value(
-                f"{'import' if is_module else 'constant'} {name}", namespace, name, value
-            )
+            self._add_value(("import " if is_module else CONSTANT) + name, namespace, name, value)
 
     def _add_value(self, part: str, holder: Any, name: str | None, value: Any) -> None:
         if (id(holder), name) not in self._values:

@@ -32,7 +32,7 @@ class Pins:
         self._unclaimed: dict[tuple[str, int], Entry] = {
             (entry.spec.parent, entry.spec.position): entry
             for entry in pinned
-            if entry.leeway == "pinned" and entry.spec.kind != "join"
+            if entry.leeway and entry.spec.kind != "join"
         }
 
     def scope_for(self, inherited: Scope, path: str) -> Scope:
@@ -50,7 +50,7 @@ class Pins:
     def enter(self, flow: Node) -> None:
         """Only now do we learn which folder a merged flow works in."""
         merged = self._history.merges.get(flow.path)
-        if merged and merged.copied is not None:
+        if merged and merged.files is not None:
             self._rehome(flow.path, flow.scope.cwd)
 
     def path_for(self, parent: Node, path: str, added: Mapping[str, Node]) -> str:

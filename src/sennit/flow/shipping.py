@@ -214,7 +214,7 @@ class Shipper:
                     except UsageError:
                         continue  # it only matters if a task uses it, which is reported then
         scripts = {
-            name: None if name == "__main__" else module.__file__
+            name: None if name == "__main__" else vars(module).get("__file__")
             for name, module in self._scripts.items()
         }
         search = [os.path.abspath(folder) for folder in sys.path]

@@ -67,6 +67,7 @@ class Attempt(Data, tag="attempt"):
     kept: bool = False  # accepted as it was, although something had changed
     job: str = ""  # its id in a scheduler
     host: str = ""  # ... and its node there
+    original: "Attempt | None" = None  # then, the recipe, inputs and scripts that it really had
 
 
 class Param(Data):
@@ -76,9 +77,9 @@ class Param(Data):
     pickled: bytes | None = None
 
 
-# What the next pass overlooks, once: dependencies that are new to a merged task, or any change
-# to one that was pinned or marked done.
-Leeway = Literal["", "merged", "pinned"]
+# What the next pass overlooks, once: dependencies that are new to a merged task, what new
+# parameters do to a pinned one, or any change to one that was marked done.
+Leeway = Literal["", "merged", "pinned", "marked"]
 
 
 class Entry(Data, tag="entry"):
@@ -97,7 +98,8 @@ class Entry(Data, tag="entry"):
     pins: dict[str, Param] | None = None
     shelved: bool = False  # no longer added, but kept on request
     displaced_by: str = ""  # an unnamed sibling that has since run in its place
-    forgotten: str = ""  # why it has no attempts, although it has run
+    forgotten: str = ""  # why it must run again, whatever it has done
+    discarded: bool = False  # the guard has let its result go, and does not count it again
 
 
 class Moved(Data, tag="moved"):
@@ -108,6 +110,10 @@ class Moved(Data, tag="moved"):
 
 
 class Retired(Data, tag="retired"):
+    paths: list[str]
+
+
+class Discarded(Data, tag="discarded"):
     paths: list[str]
 
 
@@ -143,6 +149,8 @@ class Began(Data, tag="began"):
     cwd: str = ""
     cpus: int = 0
     site: str = "local"
+    merge: int = 0  # for a pass of another run: the number of the merge that brought it
+    home: str = ""  # and the folder that stands for that run's directory here
 
 
 class Finished(Data, tag="finished"):
@@ -166,10 +174,18 @@ class Aliased(Data, tag="aliased"):
 
 class Merged(Data, tag="merged"):
     under: str
-    source: str  # the other run's directory
+    number: int
     folder: str
     params: dict[str, Param]
-    copied: list[str] | None  # files that may follow the flow to its folder, until that is known
+    # Until the flow shows which folder it works in, the files that may have to follow it there,
+    # each with whether it was copied here and so may be moved.
+    files: dict[str, bool] | None
+
+
+class Arriving(Data, tag="arriving"):
+    """Merged files, each with where it is waiting. Whoever owns the run next moves them."""
+
+    files: dict[str, str]
 
 
 class Forked(Data, tag="forked"):
@@ -232,6 +248,7 @@ Record = (
     | Entry
     | Moved
     | Retired
+    | Discarded
     | Code
     | Hashed
     | Placed
@@ -240,6 +257,7 @@ Record = (
     | Remembered
     | Aliased
     | Merged
+    | Arriving
     | Forked
     | Restoring
     | Hired
