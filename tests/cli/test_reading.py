@@ -123,6 +123,15 @@ def test_the_value_of_a_variable_is_in_no_report_and_no_file_that_others_can_rea
             assert b"s3cret" not in file.read_bytes(), file
 
 
+def test_show_gives_the_command_that_really_made_a_kept_result(project):
+    project.write("flow.py", "async def main(node): node.add('echo old', name='a')")
+    project.run()
+    project.edit("flow.py", "old", "new")
+    project.run("--keep")
+    shown = project.json("show", "a")
+    assert (shown["command"], shown["kept"]) == ("echo old", True)
+
+
 def test_show_says_why_each_task_waits(project):
     project.write(
         "flow.py",

@@ -145,3 +145,37 @@ def test_an_error_in_a_coroutine_that_nobody_awaits_fails_its_flow(run):
 
     with pytest.raises(sennit.TaskFailed, match="RuntimeError: dropped"):
         run(main)
+
+
+def test_a_failure_brings_the_end_of_a_log_that_went_to_a_file(run):
+    async def main(node):
+        node.add("echo the reason >&2; false", stderr="errors.txt")
+
+    with pytest.raises(sennit.TaskFailed) as raised:
+        run(main)
+    assert "the reason" in raised.value.__notes__[0]
+
+
+def test_exiting_from_a_coroutine_only_fails_its_flow(run):
+    async def helper():
+        raise SystemExit(3)
+
+    async def main(node):
+        await asyncio.gather(helper())
+
+    with pytest.raises(sennit.TaskFailed, match="SystemExit: 3"):
+        run(main)
+
+
+@pytest.mark.parametrize("by", ["await", "after"])
+def test_flows_that_wait_for_each_other_are_named_as_a_cycle(run, by):
+    flows = {}
+
+    async def waiter(node, other):
+        await (flows[other] if by == "await" else node.add("true", after=flows[other]))
+
+    async def main(node):
+        flows.update(a=node.add(waiter, "b", name="a"), b=node.add(waiter, "a", name="b"))
+
+    with pytest.raises(sennit.UsageError, match="cycle: a -> "):
+        run(main)

@@ -5,6 +5,7 @@ from typing import Any
 
 from sennit.core import lineage, retries
 from sennit.core.history import History, outcome, success
+from sennit.core.staleness import NOT_RUN
 from sennit.model.errors import UsageError
 from sennit.model.frames import ABSENT
 from sennit.model.layout import Layout, folders_above, within
@@ -93,7 +94,8 @@ def command(entry: Entry, recipe: Recipe) -> str:
 def describe(history: History, entry: Entry, run_state: str) -> View:
     spec, attempts = entry.spec, attempts_of(entry)
     last = attempts[-1] if attempts else None
-    recipe = last.recipe if last and last.recipe and entry.state == "done" else spec.recipe
+    made = last and (last.original or last)  # what a kept result really came from
+    recipe = made.recipe if made and made.recipe and entry.state == "done" else spec.recipe
     began = history.passes.get(last.ticket // EPOCH) if last else history.latest_pass
     params = {**(began.params if began else {}), **(entry.pins or {})}
     latest = entry.live or last
@@ -102,7 +104,7 @@ def describe(history: History, entry: Entry, run_state: str) -> View:
         kind=spec.kind,
         command=command(entry, recipe),
         cwd=recipe.cwd or ".",
-        reason=(latest.reason or "it had not run yet") if latest else None,
+        reason=(latest.reason or NOT_RUN) if latest else None,
         kept=bool(last and last.kept),
         why=why(history, entry, run_state),
         after=sorted(set(_through_joins(history, lineage.predecessors(spec)))),
@@ -115,10 +117,10 @@ def describe(history: History, entry: Entry, run_state: str) -> View:
             workflow=began and began.workflow,
             version=began and began.version,
             parts=history.code.get(recipe.code, {}),
-            scripts=(last and last.scripts) or {},
+            scripts=(made and made.scripts) or {},
         ),
         inputs=dict.fromkeys(spec.inputs)
-        | (last.inputs or {} if last and spec.kind != "watch" else {}),
+        | (made.inputs or {} if made and spec.kind != "watch" else {}),
         outputs=dict.fromkeys(spec.outputs) | ((last and last.outputs) or {}),
     )
     if spec.kind == "flow":
