@@ -1,10 +1,14 @@
 """What reruns, and what does not."""
 
+import asyncio
+import hashlib
 import os
 import shutil
 
 from reruns.studies import CHAIN, finished, plan, rerun, write_flow
 from support import eventually
+
+import sennit
 
 EVERY_KIND = """
 import physics
@@ -237,3 +241,22 @@ def test_show_names_all_that_made_a_file(project):
     text = project.sennit("show", "out/fit.txt").stdout
     for fact in ("./fit.sh > out/fit.txt", "rate=0.5", made["code"]["version"], made["host"]):
         assert fact in text
+
+
+def test_a_file_is_read_only_when_its_metadata_has_moved_and_never_on_the_loop(
+    project, monkeypatch
+):
+    finished(project, CHAIN)
+    read, file_digest = [], hashlib.file_digest
+
+    def noting(file, *arguments):
+        read.append((os.path.basename(file.name), asyncio._get_running_loop()))
+        return file_digest(file, *arguments)
+
+    monkeypatch.setattr(hashlib, "file_digest", noting)
+    sennit.run(project / "flow.py", dir=project.dir)
+    assert read == []
+    os.utime(project / "in.txt", (1, 1))
+    for _ in range(2):
+        sennit.run(project / "flow.py", dir=project.dir)
+    assert read == [("in.txt", None)]

@@ -18,6 +18,7 @@ from sennit.engine.steps import perform_step
 from sennit.flow.node import UNKNOWN_RESULT, Node
 from sennit.flow.workflow import Workflow
 from sennit.model.errors import SennitError, UsageError
+from sennit.model.frames import UNKNOWN
 from sennit.model.launch import Launch
 from sennit.model.records import EPOCH, Attempt
 from sennit.model.states import FINISHED, TASKS
@@ -191,6 +192,8 @@ class Preview(Replay):
 def preview(launch: Launch, workflow: Workflow) -> Plan:
     launch = msgspec.structs.replace(launch, layout=merging.claimable(launch.layout))
     history, _ = read_history(launch.layout)
+    for file in history.restoring:  # a command was killed, and a real run would finish its job
+        history.apply([msgspec.structs.replace(history.placed[file], digest=UNKNOWN)])
     reopening = Reopening(history.clock, launch.retry, launch.cause)
     cpus = launch.jobs or machine.cpus()
     setting = Setting(
