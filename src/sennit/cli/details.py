@@ -66,6 +66,8 @@ def _asked(asked: View) -> str:
 def _attempt(attempt: View, asked: View) -> str:
     when = time.strftime("%F %T", time.localtime(attempt.began)) if attempt.began else ""
     where = " on ".join(filter(None, [when, attempt.host]))
+    if attempt.job_id:
+        where = f"{where} (job {attempt.job_id} of {attempt.site})".strip()
     if attempt.seconds is None:
         return f"running since {where}"
     ending = (

@@ -41,7 +41,7 @@ redo = click.option(
 @click.option(
     "--retries", default=0, metavar="N", help="Further attempts after a task's own failure."
 )
-@click.option("--site", metavar="S", help="Where tasks run. Only `local` so far.")
+@click.option("--site", metavar="S", help="Where tasks run: a scheduler, or a site in sennit.toml.")
 @click.option("--detach", is_flag=True, help="Run in the background.")
 @click.option("--paused", is_flag=True, help="Start no task until `sennit resume`.")
 @click.option("--dry-run", "-n", is_flag=True, help="List what would run, and why. Change nothing.")

@@ -55,7 +55,8 @@ def _reading(run: Run) -> Iterator[tuple[History, Callable[[], None]]]:
 
     check()
     history = run.history()
-    if history.restoring or history.arriving:  # a command was killed before its last step
+    # A command was killed before its last step, or a scheduler has yet to confirm how jobs ended.
+    if history.restoring or history.arriving or (history.submissions and not history.live):
         with _owning(run.layout):
             pass
         before, history = lease.latest(run.layout.state)[0], run.history()

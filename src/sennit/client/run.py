@@ -13,9 +13,11 @@ from sennit.engine import inspection, logs
 from sennit.model.errors import SennitError, UsageError, suggest
 from sennit.model.frames import Ref
 from sennit.model.layout import STATE_FOLDER, UNNAMED, Layout
+from sennit.model.sites import AT_SITE
 from sennit.model.states import CAUSES, STATES
 from sennit.model.units import some
 from sennit.store import lease, mailbox, summary
+from sennit.store.mailbox import Request
 from sennit.system import blobs, files, processes
 
 Folder = str | os.PathLike[str]
@@ -219,7 +221,7 @@ class Run:
 
     def stop(self) -> View:
         """End the run and its tasks, also those that a dead engine left, and wait for that."""
-        if self._request("stop"):
+        if self._request(Request("stop")):
             self.wait()
         if (status := self.status()).counts["running"] or status.counts["queued"]:
             from sennit.client import editing
@@ -234,11 +236,36 @@ class Run:
     def resume(self) -> View:
         return self._steer("resume", "running")
 
-    def _steer(self, action: Literal["pause", "resume"], goal: str) -> View:
-        if not self._request(action):
+    def limit(
+        self,
+        site: str | None = None,
+        *,
+        max_queued: int | None = None,
+        max_running: int | None = None,
+    ) -> View:
+        """Change the limits of one site, or of each, until its engine ends."""
+        from sennit.client import steering
+
+        limits = {"max_queued": max_queued, "max_running": max_running}
+        self._demand(steering.limit(self.layout, site, limits))
+        return self.status()
+
+    def retarget(self, site: str) -> View:
+        """Move all that has not started to another site, except tasks with `site="local"`."""
+        from sennit.client import steering
+
+        self._demand(steering.retarget(self.layout, site))
+        return self.status()
+
+    def _demand(self, request: Request) -> None:
+        if not self._request(request):
             raise UsageError(
-                f"The run {self.name} has no engine to {action}. `sennit run FILE` starts one."
+                f"The run {self.name} has no engine to {request.action}. "
+                "`sennit run FILE` starts one."
             )
+
+    def _steer(self, action: Literal["pause", "resume"], goal: str) -> View:
+        self._demand(Request(action))
         deadline = time.monotonic() + 10  # a flow may be blocking it
         while (
             (status := self.status()).state in _LIVE
@@ -248,12 +275,12 @@ class Run:
             time.sleep(POLL)
         return status
 
-    def _request(self, action: mailbox.Action, cause: str | None = None) -> bool:
+    def _request(self, request: Request) -> bool:
         """False if there is no engine to take it."""
         pulse = lease.Pulse(self.layout.state)
         if not pulse.is_beating():
             return False
-        request = mailbox.Request(action, lease.latest(self.layout.state)[0], cause)
+        request.generation = lease.latest(self.layout.state)[0]
         file = mailbox.post(self.layout, request)
         while os.path.exists(file):
             if not pulse.is_beating():
@@ -269,7 +296,7 @@ class Run:
         from sennit.client import starting
 
         _check_word("cause", cause, CAUSES)
-        if not self._request("retry", cause):
+        if not self._request(Request("retry", cause=cause)):
             starting.resume(self, retry=True, cause=cause, **options)
         return self.status()
 
@@ -308,7 +335,7 @@ class Run:
 
 def _is_working(history: History, worker: str) -> bool:
     hired = history.workers.get(worker)
-    return bool(
+    return worker.startswith(AT_SITE) or bool(
         hired and (hired.process.host != processes.host() or processes.is_alive(hired.process))
     )
 

@@ -110,6 +110,10 @@ def make_launch(source: formats.Source, options: Options) -> Launch:
 def loaded(source: formats.Source, launch: Launch) -> Iterator[Workflow]:
     with formats.load(source) as workflow:
         launch.ask_above, launch.sites = settings.read(workflow.file, launch.layout.root)
+        if launch.site != LOCAL:
+            from sennit.sites import choosing
+
+            choosing.check_known(launch.site, launch.sites)
         yield workflow
 
 

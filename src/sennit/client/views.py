@@ -10,6 +10,7 @@ from sennit.model.errors import UsageError
 from sennit.model.frames import ABSENT
 from sennit.model.layout import Layout, folders_above, within
 from sennit.model.records import EPOCH, Attempt, Entry, Recipe, Spec
+from sennit.model.sites import LOCAL, site_of
 from sennit.model.states import GROUPS, TASKS
 from sennit.model.units import format_size, plural, some
 from sennit.system import content
@@ -52,6 +53,7 @@ def _at_or_under(history: History, pattern: str) -> list[Entry]:
 def task(history: History, entry: Entry) -> View:
     attempts = attempts_of(entry)
     last = attempts[-1] if attempts else None
+    latest = entry.live or last
     ended = (
         last.ended
         if last and entry.state in ("done", "failed", "stopped") and not entry.cause
@@ -64,14 +66,14 @@ def task(history: History, entry: Entry) -> View:
         exit_code=ended and ended.exit_code,
         cause=entry.cause or (ended and ended.cause),
         host=_host(history, last),
-        job_id=None,
+        job_id=(latest and latest.job) or None,
         seconds=ended and round(ended.seconds, 6),
     )
 
 
 def _host(history: History, attempt: Attempt | None) -> str | None:
     hired = history.workers.get(attempt.worker) if attempt else None
-    return hired.process.host if hired else None
+    return hired.process.host if hired else (attempt and attempt.host) or None
 
 
 def one(history: History, pattern: str) -> Entry:
@@ -154,6 +156,8 @@ def _attempt(history: History, spec: Spec, so_far: list[Attempt]) -> View:
     return View(
         began=attempt.began or None,
         host=_host(history, attempt),
+        site=site_of(attempt.worker),
+        job_id=attempt.job or None,
         seconds=ended and ended.seconds,
         cpu_seconds=ended and ended.cpu,
         peak_memory=ended and ended.memory,
@@ -185,6 +189,10 @@ def why(history: History, entry: Entry, run_state: str) -> str | None:
     ]
     if entry.state in ("done", "running"):
         return None
+    if (live := entry.live) and (site := site_of(live.worker)) != LOCAL:
+        if not live.job:
+            return f"it is being submitted to {site}"
+        return f"its job {live.job} {entry.note or 'waits in the queue'} (on {site})"
     if entry.note:
         return entry.note
     if entry.state in ("failed", "stopped"):
@@ -214,8 +222,10 @@ def _why_queued(history: History, entry: Entry) -> str:
         limit = entries[path].spec.limit if path in entries else 0
         if limit and sum(path in folders_above(it.path) for it in out) >= limit:
             return f"the flow {path} is at its limit of {plural(limit, 'task')} at once"
-    used = sum(it.spec.cpus for it in out if it.state == "running")
+    used = sum(it.spec.cpus for it in out if it.state == "running" and it.live and not it.live.job)
     began = history.latest_pass
+    if not entry.live and began and (site := spec.site or began.site) != LOCAL:
+        return f"it waits its turn to be submitted to {site}, within max_queued and max_running"
     memory = f" and {format_size(spec.memory[0])} of memory" if spec.memory else ""
     in_use = f"{used} of {began and began.cpus} cpus are in use"
     return f"it waits for {plural(spec.cpus, 'cpu')}{memory}; {in_use}"

@@ -19,7 +19,7 @@ from sennit.flow.node import Node
 from sennit.model.errors import UsageError
 from sennit.model.frames import UNKNOWN, Content, Ended, Files, Released, Start
 from sennit.model.records import Attempt, Hashed, Placed, Record
-from sennit.model.sites import AT_SITE, LOCAL
+from sennit.model.sites import site_of
 from sennit.model.states import TASKS, Cause
 from sennit.sites.group import Sites
 from sennit.store.versions import Versions
@@ -97,7 +97,7 @@ class Dispatcher:
     def adopt(self, node: Node, attempt: Attempt) -> None:
         self.queued[node] = Why(attempt.reason, "run")
         self.out[attempt.ticket] = node, attempt
-        site = attempt.worker[1:] if attempt.worker.startswith(AT_SITE) else LOCAL
+        site = site_of(attempt.worker)
         self._feeder.adopt(node, node.scope, max(node.scope.memory, default=0), site)
         if node.files:
             uses = (attempt.inputs or {}) | dict.fromkeys(node.files.outputs, WRITE)

@@ -183,17 +183,19 @@ class Engine:
                 loop.add_reader(doorbell.fileno(), setattr, self, "_rang", True)
 
     def _obey(self, request: Request, this: Execution) -> None:
+        launch = self._setting.launch
+        if request.settings:
+            launch.sites = launch.sites | {request.site: request.settings}
+            self._sites.describe(request.settings)
         if request.action == "retry":
             reopening = Reopening(self._history.clock, True, request.cause)
             self._setting, self._restart = self._setting._replace(reopening=reopening), True
         elif request.action == "limit":
             self._sites.limit(request.site, request.limits)
         elif request.action == "retarget":
-            launch = self._setting.launch
             launch.target = request.site
-            if request.settings:
-                launch.sites = launch.sites | {request.site: request.settings}
-                self._sites.describe(request.settings)
+            if began := self._history.latest_pass:
+                self._owner.ledger.record(replace(began, site=request.site))
             self._sites.recall(sparing=request.site)
             this.dispatcher.reroute()
         elif request.action != "stop":

@@ -1,12 +1,13 @@
 """Reading a run without owning it. Nothing is locked, and nothing is written."""
 
 from sennit.core.history import History
-from sennit.model.frames import Report
+from sennit.model.frames import Ended, Report, Started
 from sennit.model.layout import Layout
 from sennit.model.records import Moved
 from sennit.model.states import RunState
-from sennit.store import journal
+from sennit.store import journal, lease
 from sennit.store.summary import Summary
+from sennit.system.slot import Slot
 from sennit.system.spool import Tail
 
 
@@ -17,7 +18,17 @@ def read_history(layout: Layout) -> tuple[History, list[str]]:
     for worker in {attempt.worker for attempt in history.live.values()}:
         reports = Tail[Report](layout.worker_file(worker, "spool"), Report).read()
         history.apply(history.as_records(worker, reports))
+    if history.submissions and not lease.living_owner(layout.state):
+        for submission in history.submissions.values():
+            for number in range(len(submission.tickets)):
+                history.apply(_standing(Slot(layout, submission.token, number).reports()))
     return history, damage
+
+
+def _standing(reports: list[Report]) -> list[Started | Ended]:
+    """Of a batch job's reports. Only its scheduler can say why it was signalled."""
+    starts = [it for it in reports if type(it) is Started][-1:]
+    return [*starts, *(it for it in reports[-1:] if type(it) is Ended and not it.stopped)]
 
 
 def at_rest(history: History) -> list[Moved]:

@@ -13,6 +13,7 @@ def spec_of(node: Node) -> Spec:
     scope = node.scope
     spec = Spec(node.kind, node.parent.path, node.position, node.recipe)
     spec.cpus, spec.memory, spec.time = scope.cpus, scope.memory, scope.time
+    spec.site = scope.site
     if node.after:
         spec.after = tuple([it.path for it in node.after])
     if node.base:

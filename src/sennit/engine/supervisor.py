@@ -106,7 +106,7 @@ def _watch(
             if time.monotonic() > stopped_at + ECHO:  # a second Ctrl-C
                 owner.sites.local.interrupt(grace=False)
                 give_up = min(give_up, time.monotonic() + 1)
-            engine.request(mailbox.Request("stop", 0))
+            engine.request(mailbox.Request("stop"))
         if engine.stopping:
             stopped_at = min(stopped_at, now := time.monotonic())
             if now > give_up or (now > stopped_at + PATIENCE and not engine.is_ending_tasks):

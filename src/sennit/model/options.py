@@ -72,11 +72,13 @@ def _site(value: Any) -> str:
 
 
 def parse_flags(value: Any) -> tuple[str, ...]:
-    """A text is split as a shell would split it, and a list is taken word for word."""
+    """Flags in one text are split as a shell would. HTCondor's are lines, which stay whole."""
     import shlex
 
     with contextlib.suppress(ValueError):
-        words = shlex.split(value) if isinstance(value, str) else value
+        words = value
+        if isinstance(value, str):
+            words = shlex.split(value) if value.lstrip().startswith("-") else value.splitlines()
         is_list = isinstance(words, list | tuple)
         if is_list and all(isinstance(word, str) and word.isprintable() for word in words):
             return tuple(words)

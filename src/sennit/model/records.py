@@ -39,6 +39,7 @@ class Spec(Data):
     memory: tuple[int, ...] = ()
     time: tuple[float, ...] = ()
     limit: int = 0
+    site: str = ""
 
 
 class Added(Data, tag="added"):

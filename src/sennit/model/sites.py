@@ -6,6 +6,10 @@ LOCAL = "local"
 AT_SITE = "@"  # the worker of an attempt that is a batch job: this, and then the site's name
 
 
+def site_of(worker: str) -> str:
+    return worker.removeprefix(AT_SITE) if worker.startswith(AT_SITE) else LOCAL
+
+
 class SiteSettings(msgspec.Struct):
     name: str
     scheduler: str

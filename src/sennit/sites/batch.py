@@ -55,7 +55,7 @@ class BatchSite:
         self._cancel_failures, self._cancel_failed_at, self._cancelled_at = 0, 0.0, 0.0
         self._records: list[Record] = []
         self._troubles: dict[str, str] = {}
-        self._told: set[str] = set()
+        self._told = {"queued"}  # waiting in a queue is no news
 
     def adopt(self, submission: Submitted) -> None:
         for job in self._track(submission, 0):
@@ -240,6 +240,7 @@ class BatchSite:
         request, orders = request_for(site, self._unsent.values(), most)
         token = request.token
         submission = Submitted(token, site.name, site.scheduler, [it.ticket for it in orders])
+        self._books.check_lease()
         folder = script.write(self._layout, token, site, self._scheduler, orders)
         self._books.record(submission)
         self._books.persist()  # from here on, any engine can find the jobs by their token
@@ -311,52 +312,46 @@ class BatchSite:
         self._errands.run(lambda: Listing(self._scheduler, self._call, known, tokens), then)
 
     def _on_listing(self, listing: Listing, jobs: list[Tracked]) -> None:
+        notes: dict[str, list[str]] = {}
         for job in jobs:
-            seen = listing.find(job.id, job.slot)
-            is_gone = not seen or seen.state in ("ended", "broken")
-            if is_gone or seen != job.seen or not (job.began or job.is_waiting):
-                self._on_seen(job, seen, is_gone)
+            seen, note = listing.find(job.id, job.slot), job.note
+            if not seen or seen != job.seen or not (job.began or job.is_waiting):
+                self._on_seen(job, seen)
+                if job.note != note and job.is_waiting:
+                    notes.setdefault(job.note, []).append(job.attempt.path)
+        self._records += [Moved("queued", paths, note) for note, paths in notes.items()]
         for token in self._unanswered & self._arrays.keys():
             submission, array = self._books.history.submissions[token], self._arrays[token]
             ids = [array[it].id if it in array else "" for it in range(len(submission.tickets))]
             self._records.append(replace(submission, jobs=ids))
+            self._troubles.pop("submit", None)
         self._unanswered.clear()
         self._to_cancel.update(
             it.id for it in listing.waiting() if it.index not in self._arrays.get(it.token, ())
         )
-        stuck = Counter(
-            it.seen.reason for it in self._waiting if it.seen and it.seen.state == "stuck"
-        )
-        reasons = some([f"{reason} ({plural(count, 'job')})" for reason, count in stuck.items()])
-        self._complain("stuck", "cannot start some jobs", reasons or None)
+        self._complain("stuck", "cannot start some jobs", self._reasons("stuck"))
+        self._complain("queued", "has jobs waiting", self._reasons("queued"))
 
-    def _on_seen(self, job: Tracked, seen: Job | None, is_gone: bool) -> None:
+    def _on_seen(self, job: Tracked, seen: Job | None) -> None:
         before, now = job.seen, self._clock()
-        if is_gone or (seen and seen.state == "running"):
+        if not seen or seen.state not in ("queued", "stuck"):
             self._read(job)
         if not seen and not job.id and job.revoke():  # the submission never arrived
             self._close(job, Released([job.ticket]))
             return
         if seen and job.cancelled and not job.id:
             self._to_cancel.add(seen.id)
-        job.id = seen.id if seen else job.id or job.slot.claimant(0)
-        job.seen = seen or (before if job.gone_since is not None else None)
-        if is_gone:
-            job.gone_since = now if job.gone_since is None else job.gone_since
+        job.see(seen, now)
+        if job.gone_since is not None:
             self._closing.add(job)
-        else:
-            job.gone_since = None
-        (self._waiting.add if job.is_waiting and not is_gone else self._waiting.discard)(job)
+        (self._waiting.add if job.is_waiting else self._waiting.discard)(job)
         if not before or not seen or seen.state != before.state:
             self._pace.stir(now)
-        if (
-            seen
-            and job.is_waiting
-            and (job.began or "stuck" in (seen.state, before and before.state))
-        ):
-            what = "cannot start" if seen.state == "stuck" else "waits in the queue"
-            note = f"its job {job.id} {what}" + (f": {seen.reason}" if seen.reason else "")
-            self._records.append(Moved("queued", [job.attempt.path], note))
+
+    def _reasons(self, state: str) -> str | None:
+        seen = (job.seen for job in self._waiting if job.seen and job.seen.state == state)
+        counts = Counter(it.reason for it in seen if it.reason).most_common()
+        return some([f"{reason} ({plural(count, 'job')})" for reason, count in counts]) or None
 
     def _complain(self, about: str, what: str, words: object) -> None:
         """Each kind of trouble is told once, and `status` shows it for as long as it lasts."""

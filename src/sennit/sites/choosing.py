@@ -16,19 +16,18 @@ def why_unknown(name: str, settings: Mapping[str, SiteSettings]) -> str:
     return f"there is no site {name!r}.{near} Others are described in sennit.toml, as [sites.NAME]"
 
 
-def why_unusable(site: SiteSettings) -> str:
-    missing = [it for it in schedulers.load(site.scheduler).programs if not shutil.which(it)]
-    return (
-        f"the site {site.name} needs {', '.join(missing)}, which is not on PATH. Run on a machine "
-        f"from which {site.scheduler} jobs can be submitted, or choose another site"
-        if missing
-        else ""
-    )
+def check_known(name: str, settings: Mapping[str, SiteSettings]) -> None:
+    if problem := why_unknown(name, settings):
+        raise UsageError(f"{problem[0].upper()}{problem[1:]}.")
 
 
 def find(name: str, settings: Mapping[str, SiteSettings]) -> SiteSettings:
     """A batch site that can be used from here."""
+    check_known(name, settings)
     site = settings.get(name) or SiteSettings(name, name)
-    if problem := why_unknown(name, settings) or why_unusable(site):
-        raise UsageError(f"{problem[0].upper()}{problem[1:]}.")
+    if missing := [it for it in schedulers.load(site.scheduler).programs if not shutil.which(it)]:
+        raise UsageError(
+            f"The site {name} needs {', '.join(missing)} on PATH. Run on a machine from which "
+            f"{site.scheduler} jobs can be submitted, or choose another site."
+        )
     return site

@@ -25,7 +25,7 @@ class Sites:
         self._books, self._settings = books, dict(settings)
         self.local = LocalSite(books, size)
         self._batch: dict[tuple[str, str], BatchSite] = {}  # a name may have changed its scheduler
-        self._limits: dict[str, dict[str, int]] = {}  # by site, or under "" for all batch sites
+        self._limits: dict[str, dict[str, int]] = {}  # by site, or under "" for all
         self.on_news: Callable[[], None] = lambda: None  # called from any thread
 
     def adopt(self) -> None:
@@ -67,7 +67,7 @@ class Sites:
     def window(self, name: str) -> int:
         """How many tasks the site may hold now."""
         if name == LOCAL:
-            return self._limits.get(LOCAL, {}).get("max_running", sys.maxsize)
+            return self._limits_of(LOCAL).get("max_running", sys.maxsize)
         return self._open(self._settings_of(name)).window()
 
     def limit(self, name: str, limits: dict[str, int]) -> None:
@@ -77,11 +77,14 @@ class Sites:
         for site in self._batch.values():
             site.settings = self._limited(site.settings)
             site.release_unsent()
-        if name == LOCAL:
+        if name in ("", LOCAL):
             self.local.recall()
 
     def _limited(self, site: SiteSettings) -> SiteSettings:
-        return replace(site, **(self._limits.get("", {}) | self._limits.get(site.name, {})))
+        return replace(site, **self._limits_of(site.name))
+
+    def _limits_of(self, name: str) -> dict[str, int]:
+        return self._limits.get("", {}) | self._limits.get(name, {})
 
     def cancel(self, attempts: Sequence[Attempt]) -> None:
         self.local.cancel(attempts)

@@ -71,6 +71,25 @@ class Tracked:
     def _requeued(self, record: Ended | Released | None) -> Ended:
         return self._overruled(record, "preempted", f"its job {self.id} was requeued")
 
+    def see(self, seen: Job | None, now: float) -> None:
+        """A job that the scheduler has forgotten keeps the ending that it was last seen with."""
+        self.id = seen.id if seen else self.id or self.slot.claimant(0)
+        self.seen = seen or (self.seen if self.gone_since is not None else None)
+        if seen and seen.state not in ("ended", "broken"):
+            self.gone_since = None
+        elif self.gone_since is None:
+            self.gone_since = now
+
+    @property
+    def note(self) -> str:
+        """Why it waits, to follow "its job 12"."""
+        seen = self.seen
+        if not seen or not self.is_waiting or not (seen.reason or self.began):
+            return ""
+        what = "was requeued" if self.began else "waits in the queue"
+        what = "cannot start" if seen.state == "stuck" else what
+        return f"{what}: {seen.reason}" if seen.reason else what
+
     def revoke(self) -> bool:
         """Make sure that it does not start again. False if it just has."""
         return self.slot.claim(self._starts, ENGINE)
@@ -81,7 +100,9 @@ class Tracked:
     @property
     def is_waiting(self) -> bool:
         """In the queue, for its first start or after being requeued."""
-        return self.seen.state in ("queued", "stuck") if self.seen else not self.began
+        if self.seen:
+            return self.seen.state in ("queued", "stuck")
+        return not self.began and self.gone_since is None
 
     @property
     def awaits_scheduler(self) -> bool:
@@ -131,8 +152,7 @@ class Tracked:
         story = f"its job {self.id} {_KILLED.get(cause, 'cannot run')}{words}"
         if self.began or cause != "lost":
             return story
-        check = f"If that keeps happening, try `sennit doctor --site {self._site.name}`"
-        return f"{story} before it started the task. {check}{self._output()}"
+        return f"{story} before it started the task{self._output()}"
 
     def _overruled(self, record: Ended | Released | None, cause: Cause, message: str) -> Ended:
         ended = record if isinstance(record, Ended) else Ended(self.ticket, self.began)

@@ -17,7 +17,7 @@ Action = Literal["stop", "pause", "resume", "retry", "limit", "retarget"]
 
 class Request(msgspec.Struct):
     action: Action
-    generation: int  # a request that its engine did not live to read is not for the next one
+    generation: int = 0  # a request that its engine did not live to read is not for the next one
     cause: str | None = None
     site: str = ""
     settings: SiteSettings | None = None

@@ -1,0 +1,104 @@
+"""`doctor`: trying a site with a real, tiny job."""
+
+import asyncio
+import contextlib
+import os
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+
+from sennit import formats
+from sennit.client import starting
+from sennit.client.run import Folder, Run, layout_of
+from sennit.engine import supervisor
+from sennit.flow.node import Node
+from sennit.formats import settings
+from sennit.model.errors import SennitError, TaskFailed
+from sennit.model.launch import Launch
+from sennit.model.layout import Layout
+from sennit.model.sites import LOCAL, SiteSettings
+from sennit.model.units import format_duration
+from sennit.sites import choosing, schedulers
+from sennit.sites.schedulers.base import NoAnswer
+from sennit.sites.schedulers.calling import Caller
+
+_CURES = {
+    "exit": "Correct that setting in sennit.toml.",
+    "lost": "The usual cause is that the nodes cannot write in {root}, or cannot run {python}. "
+    "Use a --dir and a Python that are on a shared file system, or set `python` for the site.",
+    "missing-output": "Use a --dir on a file system that the nodes share.",
+}
+
+
+def examine(dir: Folder, name: str, patience: float, say: Callable[[str], None]) -> None:
+    """Says what works, step by step. Raises at the first thing that does not, with its cure."""
+    root = layout_of(dir, "any").root
+    sites = settings.read(os.path.join(os.getcwd(), "workflow"), root).sites
+    site = None if name == LOCAL else choosing.find(name, sites)
+    say("The settings are valid.")
+    if site:
+        _ask(site)
+        say(f"{site.scheduler} answers.")
+    os.makedirs(root, exist_ok=True)
+    layout = Layout(tempfile.mkdtemp(prefix="sennit-doctor-", dir=root), "doctor")
+    try:
+        began = time.monotonic()
+        python = _try_a_task(Launch(layout, site=name, sites=sites), patience, site, root)
+        [task] = Run(layout).tasks()
+    finally:
+        shutil.rmtree(layout.root, ignore_errors=True)
+    job = f" as job {task.job_id}" if task.job_id else ""
+    took = format_duration(time.monotonic() - began)
+    say(f"A task ran{job} on {task.host}, in Python {python}. It took {took} in all.")
+    say(f"Its output and its result came back through {root}.")
+
+
+def _ask(site: SiteSettings) -> None:
+    try:
+        schedulers.load(site.scheduler).poll([], Caller(site.timeout))
+    except NoAnswer as error:
+        raise SennitError(
+            f"{site.scheduler} does not answer: {error}\n"
+            "Check that its own programs work from this shell, or ask the administrators."
+        ) from None
+
+
+def _probe() -> str:
+    with open("probe.txt", "w") as file:
+        file.write("written by sennit doctor\n")
+    return sys.version.split()[0]
+
+
+def _try_a_task(launch: Launch, patience: float, site: SiteSettings | None, root: str) -> str:
+    waiting: list[str] = []
+
+    async def main(node: Node) -> object:
+        probe = node.add(_probe, name="probe", outputs="probe.txt", time="2m")
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(patience):
+                return await probe
+        waiting.append(Run(launch.layout).show("probe").why or "it is still running")
+        probe.cancel()
+        return None
+
+    with formats.load(main) as workflow:
+        result = supervisor.supervise(launch, workflow, starting.Quiet())
+    if result.interrupted:
+        raise KeyboardInterrupt
+    if waiting:
+        raise SennitError(
+            f"The job had not finished after {format_duration(patience)}, and was cancelled: "
+            f"{waiting[0]}.\nChoose another queue, or wait longer with --timeout."
+        )
+    if result.failure:
+        raise SennitError(_explain(result.failure, site, root))
+    return str(result.value)
+
+
+def _explain(failure: TaskFailed, site: SiteSettings | None, root: str) -> str:
+    python = (site and site.python) or sys.executable
+    cure = _CURES.get(failure.cause or "", "").format(root=root, python=python)
+    lines = [f"The job failed: {failure.message}", *getattr(failure, "__notes__", ()), cure]
+    return "\n".join(filter(None, lines))
