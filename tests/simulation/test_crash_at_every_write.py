@@ -144,7 +144,7 @@ class World:
 
         self.generation += 1
         launch = Launch(self.layout, jobs=CPUS)
-        monkeypatch.setattr("sennit.sites.group.LocalSite", lambda _, it, *__: Site(self, it))
+        monkeypatch.setattr("sennit.sites.group.LocalSite", lambda it, _: Site(self, it.history))
         owner = Owner(launch, SimpleNamespace(generation=self.generation, check=bool), print)
         owner.sites.local.ring = lambda: owner.sites.on_news()
         try:
