@@ -38,9 +38,14 @@ class TestSlurm(Real):
         with pytest.raises(TooMany):
             trial.submit(count=1002)
 
-    def test_29_seconds_become_a_minute_and_not_no_limit(self, trial):
-        _, [id] = trial.submit(seconds=29, native=["--hold"])
+    def test_29_seconds_become_a_minute_and_exiting_with_0_at_the_limit_is_a_time_out(self, trial):
+        token, [id] = trial.submit("trap 'exit 0' TERM; sleep 600 & wait", seconds=29)
         assert trial.call(["squeue", "-h", "-j", id, "-o", "%l"]).stdout == "1:00\n"
+        trial.reports(token)
+        # This spares the minute. Slurm still looks at limits only every 30 seconds.
+        trial.call(["scontrol", "update", f"job={id}", "EndTime=now+2"])
+        trial.patience = 110
+        assert trial.ending(id).cause == "timeout"
 
     def test_some_elements_can_be_cancelled_before_they_start(self, trial):
         _, ids = trial.submit(count=5, native=["--begin=now+1hour"])

@@ -109,6 +109,7 @@ def test_htcondors_states_holds_and_removals():
         (42, "undefined", "undefined", "undefined"): "running",
         (5, 1, "via condor_hold (by user me)", "undefined"): "stuck",
         (5, 34, "Job has gone over its limit", "undefined"): ("broken", "memory"),
+        (5, 34, "Job has exceeded its allocated disk", "undefined"): ("broken", "lost"),
         (5, 26, "Memory usage too high", "undefined"): ("broken", "memory"),
         (5, 47, "It exceeded allowed execute duration", "undefined"): ("broken", "timeout"),
         (5, 6, "Failed to execute", "undefined"): ("broken", "lost"),
@@ -123,7 +124,7 @@ def test_htcondors_states_holds_and_removals():
     )
     jobs = poll("htcondor", condor_q=BANNER + table)
     assert list(verdicts(jobs).values()) == list(rows.values())
-    assert jobs["9.9"] == Job("9.9", "broken", TOKEN, 9, "Failed to execute", "lost")
+    assert jobs["9.10"] == Job("9.10", "broken", TOKEN, 10, "Failed to execute", "lost")
 
 
 def full(id, letter, **more):

@@ -37,7 +37,7 @@ class Trial:
         pause: float = 0.3,
     ) -> None:
         self.scheduler, self._fields = scheduler, fields
-        self._patience, self._pause = patience, pause
+        self.patience, self._pause = patience, pause
         self.folder = top / "a b&c %j 'd' \"e\",f $(g)"  # run directories are named by users
         self.folder.mkdir()
         self.call = Caller(patience)
@@ -56,7 +56,7 @@ class Trial:
         )
         script.chmod(0o755)
         request = Request(token, script.name, **{**self._fields, **fields})
-        ids = self.scheduler.submit(request, Caller(self._patience, str(self.folder)))
+        ids = self.scheduler.submit(request, Caller(self.patience, str(self.folder)))
         self._ids += ids
         return token, ids
 
@@ -80,9 +80,9 @@ class Trial:
         return self.until(look)[0]
 
     def until(self, condition: Callable[[], T]) -> T:
-        deadline = time.monotonic() + self._patience
+        deadline = time.monotonic() + self.patience
         while not (value := condition()):
-            assert time.monotonic() < deadline, f"nothing came of it in {self._patience} seconds"
+            assert time.monotonic() < deadline, f"nothing came of it in {self.patience} seconds"
             time.sleep(self._pause)
         return value
 
@@ -141,6 +141,7 @@ class Contract:
         assert set(trial.alive(ids)) == set(ids)
         trial.reports(token, count)
         trial.until(lambda: {job.state for job in trial.alive(ids).values()} == {"running"})
+        assert trial.alive([self.unknown_id]) == {}, "unknown_id is a real job: choose another"
         trial.scheduler.cancel([self.unknown_id, ids[-1]], trial.call)
         trial.until(lambda: ids[-1] not in trial.alive(ids))
         assert set(trial.alive(ids)) == set(ids[:-1])

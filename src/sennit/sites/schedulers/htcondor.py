@@ -106,7 +106,8 @@ def _job(cluster: str, process: str, status: str, code: str, name: str, reasons:
     if status == "5" and code in _HELD_ON_PURPOSE:
         return job._replace(state="stuck", reason=held)
     if status == "5":  # it stays until it is removed
-        cause = _HOLD_CAUSES.get(code) or _named_cause(held) or "lost"
+        out_of_disk = code == "34" and "disk" in held.lower()  # that code is for any resource
+        cause = "lost" if out_of_disk else _HOLD_CAUSES.get(code) or _named_cause(held) or "lost"
         return job._replace(state="broken", reason=held, cause=cause)
     if status == "3":
         return job._replace(state="ended", reason=removed, cause=_named_cause(removed))

@@ -19,10 +19,12 @@ from sennit.sites.schedulers import translating
 from sennit.sites.schedulers.base import Call, Job, NoAnswer, Request
 
 _COMPLAINTS = translating.Complaints(
-    unsure=r"time ?out|timed out|Failed in an LSF library call|XDR|Connection reset|End of file",
+    unsure=r"time ?out|timed out|Failed in an LSF library call|XDR|Connection reset|End of file"
+    r"|internal error|protocol error",
     down=r"Cannot connect|not responding|(LSF|LIM) is down|Connection refused|cannot be contacted",
     too_many=r"array index too large",
-    full=r"Pending job.* threshold|Queue has been closed|try again later",
+    full=r"Pending job.* threshold|Queue has been closed|reached its job limit"
+    r"|No job Id can be used|cannot fork|try again later",
     refused=r"Job not submitted|^bsub: |^Usage",
     gone=r"already finished|No matching job found|is not found|Operation is in progress",
 )
