@@ -19,7 +19,7 @@ from sennit.flow.workflow import Workflow
 from sennit.model.frames import Closed, Ended, LineDecoder, Released, Started
 from sennit.model.launch import Launch
 from sennit.model.layout import Layout
-from sennit.model.records import Record
+from sennit.model.records import Hired, Process, Record
 from sennit.system.frozen import FrozenSources
 
 CPUS = 3
@@ -144,7 +144,7 @@ class World:
 
         self.generation += 1
         launch = Launch(self.layout, jobs=CPUS)
-        monkeypatch.setattr("sennit.sites.group.LocalSite", lambda it, _: Site(self, it.history))
+        monkeypatch.setattr("sennit.sites.group.LocalSite", lambda books, _: Site(self, books))
         owner = Owner(launch, SimpleNamespace(generation=self.generation, check=bool), print)
         owner.sites.local.ring = lambda: owner.sites.on_news()
         try:
@@ -170,19 +170,14 @@ class World:
 
 
 class Site:
-    cpus, memory, damaged, doorbell, has_adopted, is_recovered = (
-        CPUS,
-        1 << 30,
-        0,
-        None,
-        False,
-        False,
-    )
+    cpus, memory, damaged, doorbell = CPUS, 1 << 30, 0, None
+    has_adopted = is_recovered = False
 
-    def __init__(self, world, history):
-        self.world, self.history, self.read = world, history, Counter()
+    def __init__(self, world, books):
+        self.world, self.history, self.read = world, books.history, Counter()
         world.workers.append(Worker(world))
         self.own = world.workers[-1]
+        books.record(Hired(self.own.name, Process("host", 0, 0, 0)))
 
     def worker(self):
         return self.own.name

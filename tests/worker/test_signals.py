@@ -251,3 +251,17 @@ def test_a_command_is_not_limited_to_ascii_by_an_ascii_locale(project):
     (project / "jobs.txt").write_bytes("echo twö > out".encode())
     project.sennit("run", "jobs.txt")
     assert (project / "out").read_bytes() == "twö\n".encode()
+
+
+def test_a_task_lasts_until_its_process_substitution_has_finished(project):
+    project.write(
+        "flow.py",
+        """
+        async def main(node):
+            node.add("echo data > >(sleep 1.5; cat > out)", name="slow", outputs="out")
+            node.add("echo data > >(sleep 600)", name="endless", time=0.5)
+        """,
+    )
+    project.run("-j", 2, expect=1)
+    assert project.read("out") == "data\n"
+    assert [task["cause"] for task in project.json("tasks")] == [None, "timeout"]

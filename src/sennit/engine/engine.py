@@ -251,7 +251,11 @@ class Engine:
                 self._observer.notice(
                     f"{some(unmet)} cannot run before what it depends on. Use --until."
                 )
-            if this.is_stuck or this.notes.outdated:
+            if outdated := [node.path for node in this.notes.outdated]:
+                self._observer.notice(
+                    f"Out of date, and not asked for: {some(outdated)}. A full run redoes that."
+                )
+            if this.is_stuck or outdated:
                 return Result("stopped")
         return Result("done", this.root.value)
 

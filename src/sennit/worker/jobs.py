@@ -16,7 +16,7 @@ from sennit.worker.outputs import Inspection
 from sennit.worker.runner import Handover
 
 GRACE = 5.0  # seconds from TERM to KILL
-LINGER = 1.0  # for what a task left in the background to finish writing, as in `> >(gzip)`
+LINGER = 1.0  # for what a task left in the background to finish writing
 NEVER = float("inf")
 # All but the first tell the worker to end its tasks and leave. SIGQUIT gives them no grace.
 HANDLED = (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
@@ -41,6 +41,11 @@ class Job:
         self.ended: Ended | None = None  # set when its leader is gone; others may linger
         self.signals = [signal.SIGTERM, signal.SIGKILL]  # those not yet sent
         self.verdict = ""  # "stopped" or "timeout", if we ended it
+
+    @property
+    def has_filters(self) -> bool:
+        """Bash does not wait for the `sort` in `> >(sort > out)`, so we do."""
+        return isinstance(self.order.command, str) and ">(" in self.order.command
 
     def read(self, fd: int, state: str) -> bytes:
         data = os.read(fd, 1 << 16)
@@ -76,7 +81,7 @@ class Job:
         self._strays |= census(self._worker).get(self.order.path, set()) - {self.group}
 
     def escalate(self, verdict: str = "") -> None:
-        if not self.ended:
+        if not self.ended or self.has_filters:
             self.verdict = self.verdict or verdict
         if self.signals:
             self._find_strays()

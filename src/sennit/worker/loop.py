@@ -290,7 +290,7 @@ class Worker:
                 job.exited(status, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * MEMORY_UNIT)
             if not job.lingers(self._state):
                 self._finish(job)
-            elif len(job.signals) == 2:
+            elif len(job.signals) == 2 and not job.has_filters:
                 job.deadline = time.monotonic() + LINGER
             self._next_tick = min(self._next_tick, time.monotonic() + TICK)
         elif job := self._hashing.pop(pid, None):
