@@ -18,6 +18,8 @@ def test_a_file_that_is_rewritten_in_place_goes_back_to_the_version_that_a_task_
     assert model(project) == "start 0:1 1:1"
     project.run("--set", "step=2")
     assert model(project) == "start 0:2 1:2"
+    project.run("--set", "count=0")
+    assert model(project) == "start"
 
 
 def test_readers_that_rerun_together_all_get_the_earlier_version(project):
@@ -41,6 +43,7 @@ def test_versions_that_were_cleaned_away_are_made_again_from_the_source(project)
     finished(project, INVERSION)
     project.sennit("clean")
     assert rerun(project) == ""
+    assert list(plan(project, "--set", "count=2")) == ["it0/update", "it1/update"]
     assert rerun(project, "--set", "count=2") == "u0 u1"
     assert model(project) == "start 0:1 1:1"
 
@@ -122,7 +125,10 @@ def test_what_later_tasks_write_in_an_input_folder_reruns_nothing(project):
     project.write("fixed", "")
     assert rerun(project) == "add"
     project.write("data/raw", "2\n")
-    assert (rerun(project), project.read("list.txt")) == ("add list", "raw\n")
+    assert rerun(project, "--until", "list") == "list"
+    assert (rerun(project), project.read("list.txt")) == ("add", "raw\n")
+    project.edit("flow.py", 'await sh(node, "add"', '# await sh(node, "add"')
+    assert (rerun(project), rerun(project)) == ("", "")
 
 
 def test_the_files_of_a_task_that_was_taken_out_stay_in_use(project):

@@ -113,3 +113,21 @@ def test_a_merge_that_would_overwrite_an_output_changes_nothing(project):
     assert "b.txt" in project.sennit("merge", ".", "--dir", "../new", expect=2).stderr
     assert [it.name for it in (project / "../new").glob("[!.]*")] == ["b.txt"]
     assert project.read("../new/b.txt") == "mine\n"
+
+
+def test_what_a_failed_task_left_in_the_other_run_is_not_taken_for_data(project):
+    write_flow(
+        project,
+        """
+        async def main(node):
+            await sh(node, "list", "ls data > list.txt", inputs="data")
+            command = "echo 1 | tee data/new >> model.txt; test -e fixed"
+            await sh(node, "add", command, inputs="model.txt", outputs=["model.txt", "data/new"])
+        """,
+    )
+    project.write("data/raw", "")
+    project.write("model.txt", "start\n")
+    assert rerun(project, expect=1) == "add list"
+    project.write("fixed", "")
+    project.sennit("merge", ".", "--dir", "../new")
+    assert (rerun(project, "--dir", "../new"), model(project, "../new")) == ("add", "start 1")

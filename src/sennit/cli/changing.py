@@ -77,9 +77,8 @@ def merge(otherdir: str, under: str, other_name: str | None, dir: str, name: str
     from sennit.client.run import attach
 
     done = attach(dir, name, create=True).merge(attach(otherdir, other_name), under)
-    copied = (
-        f", and copied {plural(len(done.files), 'file')} to {done.folder}" if done.files else ""
-    )
+    place = "" if done.folder == "." else f" to {done.folder}"
+    copied = f", and copied {plural(len(done.files), 'file')}{place}" if done.files else ""
     click.echo(f"Adopted {plural(len(done.tasks), 'finished task')} from {otherdir}{copied}.")
     if done.left:
         click.echo(

@@ -77,6 +77,10 @@ class Disk:
         self._missed = True
         return UNKNOWN
 
+    def read_now(self, file: str) -> str:
+        """A digest, for when the loop has ended."""
+        return content.current(self._path(file), self._hashes.get(file)).digest
+
     def check(self) -> None:
         if self._missed:
             self._missed = False

@@ -178,13 +178,8 @@ class Execution(Replay):
                 return False
             retired = len(self.review.retired)
             unwanted = self.review.conclude()
-            # Without them, an earlier version of a file is the last, and may have to be made again.
-            self.again |= any(
-                self.files.lacks_last_version(file)
-                for entry in self.review.retired[retired:]
-                for attempt in entry.attempts
-                for file in attempt.outputs or ()
-            )
+            for entry in self.review.retired[retired:]:
+                self.again |= self.files.retire(entry)
             self.dying = dict.fromkeys(it.ticket for it in unwanted) | self.dying
             self._outdated += unwanted
         self.notes.flush()

@@ -8,7 +8,7 @@ before the run first wrote it. What somebody else has put in a file is never tak
 import os
 from typing import NamedTuple
 
-from sennit.core.history import History, outcome, success
+from sennit.core.history import History, success
 from sennit.core.locks import WRITE, FileLocks
 from sennit.engine.disk import Disk
 from sennit.engine.producers import Producers
@@ -16,7 +16,7 @@ from sennit.flow.node import Node
 from sennit.model.errors import suggest
 from sennit.model.frames import ABSENT, FOLDER, UNKNOWN
 from sennit.model.layout import folders_above, within
-from sennit.model.records import Attempt, Placed
+from sennit.model.records import Attempt, Entry, Placed
 from sennit.model.states import TASKS
 from sennit.store.versions import Change, Versions, is_version
 from sennit.system import content, files
@@ -53,6 +53,7 @@ class FileState:
         self._outputs: dict[Node, dict[str, str]] = {}
         self._below: dict[str, set[str]] = {}
         self._indexed = 0
+        self._given_back: set[str] = set()  # retired tasks had rewritten them in place
         self._unfinished = {  # the outputs of attempts that have not succeeded
             name: entry.path
             for entry in history.entries.values()
@@ -66,24 +67,51 @@ class FileState:
             self._made.setdefault(file, []).append(node)
         self._outputs[node] = self._outputs.get(node, {}) | outputs
 
-    def inputs(self, node: Node) -> dict[str, str]:
+    def inputs(self, node: Node, attempt: Attempt) -> dict[str, str]:
         """The digest that each input has for this node, whatever is on disk now."""
         assert node.files
-        direct = set(node.dependencies)
-        found = {
-            name: _combined(name, self._read_set(node, name, direct)) for name in node.files.inputs
-        }
+        direct, found = set(node.dependencies), {}
+        for name in node.files.inputs:
+            versions, seen = self._read_set(node, name, direct), (attempt.inputs or {}).get(name)
+            found[name] = _combined(name, versions)
+            if seen and found[name] != seen and len(versions) > 1:
+                views = self._other_views(node, attempt, versions)
+                if any(_combined(name, versions | view) == seen for view in views):
+                    found[name] = seen
         self._disk.check()
         return found
+
+    def _other_views(
+        self, node: Node, attempt: Attempt, versions: dict[str, Wanted]
+    ) -> tuple[dict[str, Wanted], ...]:
+        """Taking a task out of the workflow changes no folder that it wrote in. A reader that came
+        after it has seen its files, and one that came before it has not."""
+        seen, unseen = {}, {}
+        for file, wanted in versions.items():
+            placed, last = self._history.placed.get(file), self._history.last_writer(file)
+            if not placed or placed.source or wanted.writer:
+                continue
+            if last and last.path not in node.tree.nodes and last.stamp <= attempt.since:
+                seen[file] = Wanted(self._disk.digest(file))
+            elif not last and wanted.digest == placed.digest:
+                unseen[file] = Wanted(ABSENT)
+        return seen, unseen, seen | unseen
 
     def is_gone(self, name: str) -> bool:
         return self._disk.signature(name) == ABSENT
 
-    def lacks_last_version(self, file: str) -> bool:
-        """Another version is in its place, and its own is no longer kept."""
-        last = self._history.last_writer(file)
-        digest = last.outputs[file] if last and last.outputs else ABSENT
-        return not self._versions.has(digest) and self._history.placed[file].digest != digest
+    def retire(self, entry: Entry) -> bool:
+        """Without it, an earlier version of a file may be the last. Says if that one is lost."""
+        written = [file for attempt in entry.attempts for file in attempt.outputs or ()]
+        written += [file for file in entry.spec.outputs if file in self._history.placed]
+        read = set(entry.spec.inputs)
+        self._given_back.update(it for it in written if read.intersection((it, *folders_above(it))))
+        return any(
+            self._history.placed[file].digest != last.outputs[file]
+            and not self._versions.has(last.outputs[file])
+            for file in written
+            if (last := self._history.last_writer(file)) and last.outputs
+        )
 
     def broken_outputs(self, attempt: Attempt) -> dict[str, str]:
         """What is in place of each output that is altered or gone. Only last versions count."""
@@ -211,16 +239,15 @@ class FileState:
             return Wanted(placed.source if ours or found == ABSENT else found)
         # The run made this file, but not before this node. In a folder, it is not there yet.
         is_own = ours and node.files and node.files.writes(file)
-        is_to_come = not alone and self._is_written_later(node, file, last, ours)
+        is_to_come = not alone and (last or (ours and self._is_fragment(file)))
         return Wanted(ABSENT if is_own or is_to_come else found)
 
-    def _is_written_later(self, node: Node, file: str, last: Attempt | None, ours: bool) -> bool:
-        """What a task that is no longer added has left in a folder is there like any other file."""
-        if last is None:
-            names = (file, *folders_above(file))
-            return ours and any(self._unfinished.get(it) in self._history.entries for it in names)
-        before = outcome(self._history.entries.get(node.path))
-        return last.path in node.tree.nodes or not before or last.stamp > before.since
+    def _is_fragment(self, file: str) -> bool:
+        """Of a task that has yet to succeed."""
+        names, entries = (file, *folders_above(file)), self._history.entries
+        return bool(self._producers.writers(file)) or any(
+            self._unfinished.get(it) in entries for it in names
+        )
 
     def explain_missing(self, node: Node, missing: list[str]) -> str:
         file = missing[0]
@@ -265,17 +292,19 @@ class FileState:
         for file, writers in self._made.items():
             last, placed = self._history.last_writer(file), self._history.placed.get(file)
             if last and last.outputs and placed and placed.digest != last.outputs[file]:
-                is_ours = placed.digest == UNKNOWN or self._is_unchanged(file, placed.digest)
+                is_ours = placed.digest == UNKNOWN or self._disk.read_now(file) == placed.digest
                 if is_ours and any(it.path == last.path for it in writers):
                     wanted[file] = last.outputs[file]
+        for file in self._given_back:
+            placed = self._history.placed[file]
+            is_unwritten = not self._history.last_writer(file) and not self._producers.writers(file)
+            if (
+                is_unwritten
+                and is_version(placed.source)
+                and self._disk.read_now(file) == placed.digest
+            ):
+                wanted[file] = placed.source
         return {file: digest for file, digest in wanted.items() if self._versions.has(digest)}
-
-    def _is_unchanged(self, file: str, digest: str) -> bool:
-        known = self._history.hashes.get(file)
-        signature = self._disk.signature(file)
-        return signature == digest or bool(
-            known and (known.digest, known.signature) == (digest, signature)
-        )
 
     def _written_below(self, folder: str) -> set[str]:
         """Files are only ever added to `placed`, so the index catches up from where it was."""

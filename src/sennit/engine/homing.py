@@ -145,11 +145,13 @@ class Rehoming:
     def records(self) -> list[Record]:
         history, move = self._history, self._move
         passes = [it for it in history.passes.values() if it.merge == self._merged.number]
+        moved = {it for it in self._merged.files or () if move(it) in self.origins}
+        written = written_by(self._entries) | (moved & history.placed.keys())
         return [
             replace(self._merged, folder=self._folder, files=None),
             *(replace(began, home=move(began.home)) for began in passes),
             *(with_files_moved(entry, move) for entry in self._entries),
-            *placements(history, (history.placed[it] for it in written_by(self._entries)), move),
+            *placements(history, (history.placed[it] for it in written), move),
         ]
 
     def prepare_files(self) -> Arriving:

@@ -95,7 +95,7 @@ class Judge:
         if scripts and (reason := file_change("script", attempt.scripts, digests(scripts))):
             yield "edit", reason
         if (attempt.inputs or node.files) and node.kind not in ("look", "watch"):
-            yield from self._input_changes(node, attempt.inputs or {})
+            yield from self._input_changes(node, attempt)
         if attempt.ended and attempt.ended.succeeded:
             result = attempt.ended.result
             if type(result) is Ref and not blobs.intact(self._tree.layout.state, result):
@@ -124,8 +124,9 @@ class Judge:
         merge_of = self._history.merge_of
         return "merge" if merge_of(stamp) not in (0, merge_of(attempt.stamp)) else "edit"
 
-    def _input_changes(self, node: Node, old: dict[str, str]) -> Iterator[Change]:
-        new = self._files.inputs(node) if node.files and node.files.inputs else {}
+    def _input_changes(self, node: Node, attempt: Attempt) -> Iterator[Change]:
+        old = attempt.inputs or {}
+        new = self._files.inputs(node, attempt) if node.files and node.files.inputs else {}
         if reason := file_change("input", old, new):
             is_altered = any(new.get(name, digest) != digest for name, digest in old.items())
             yield "edit" if is_altered else "value", reason
@@ -148,7 +149,7 @@ class Judge:
         """The attempt as if it had been made just now, with things as they are."""
         succeeded = attempt.ended and attempt.ended.succeeded
         outputs = self._output_changes(node, attempt) if succeeded else {}
-        inputs = self._files.inputs(node) if node.files and node.kind != "look" else None
+        inputs = self._files.inputs(node, attempt) if node.files and node.kind != "look" else None
         for file, digest in outputs.items():
             placed = self._history.placed.get(file)
             self._ledger.record(Placed(file, digest, placed.source if placed else ABSENT))

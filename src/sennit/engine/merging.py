@@ -75,6 +75,7 @@ class Merge:
             or (_is_finished(it) and path not in done_here and path not in tainted)
         }
         self.entries = list(self._adopted.values())
+        self._written = homing.written_by(other.entries[path] for path in self._adopted)
         self.copied: dict[str, str] = {}
         self.differing: list[str] = []  # files that stay as they are here
         self._files: dict[str, bool] = {}
@@ -102,11 +103,13 @@ class Merge:
         return theirs.spec.kind == "watch" or (made[0] == made[1] and results[0] == results[1])
 
     def copy_files(self) -> None:
-        source, layout = self._source, self._layout
+        """What a task that is not adopted has made is left out."""
+        source, layout, placed = self._source, self._layout, self._other.placed
         origins = {
             self._move(name): source.on_disk(name)
             for name, kind in copying.contents(source.root, self._other, layout.root)
             if kind != "environment" and name != "sennit.toml" and ".git" not in name.split("/")
+            if name not in placed or placed[name].source or name in self._written
         }
         if self.folder:
             origins[self.folder] = source.root
@@ -120,7 +123,7 @@ class Merge:
     def records(self) -> list[r.Record]:
         history, other, under = self._history, self._other, self._under
         began = other.latest_pass
-        written = homing.written_by(other.entries[path] for path in self._adopted)
+        written = self._written | {it for it in other.placed if self._move(it) in self.copied}
         earlier = history.merges.get(under)
         params = (began.params if began else {}) | (earlier.params if earlier else {})
         return [

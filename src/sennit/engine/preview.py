@@ -20,7 +20,7 @@ from sennit.flow.workflow import Workflow
 from sennit.model.errors import SennitError, UsageError
 from sennit.model.frames import UNKNOWN
 from sennit.model.launch import Launch
-from sennit.model.records import EPOCH, Attempt
+from sennit.model.records import EPOCH, Attempt, Retired
 from sennit.model.states import FINISHED, TASKS
 from sennit.system import machine
 from sennit.system.tracebacks import flow_error, place
@@ -191,7 +191,17 @@ class Preview(Replay):
 
 def preview(launch: Launch, workflow: Workflow) -> Plan:
     launch = msgspec.structs.replace(launch, layout=merging.claimable(launch.layout))
+    plan, with_files = _rehearse(launch, workflow, [])
+    if with_files and not launch.keep:  # without them, a file that is gone may be a final result
+        again, _ = _rehearse(launch, workflow, with_files)
+        return Plan(again.tasks, plan.retired, again.undecided)
+    return plan
+
+
+def _rehearse(launch: Launch, workflow: Workflow, retired: list[str]) -> tuple[Plan, list[str]]:
+    """Also returns the nodes that it would retire, of those that declare files."""
     history, _ = read_history(launch.layout)
+    history.apply([Retired(retired)])
     for file in history.restoring:  # a command was killed, and a real run would finish its job
         history.apply([msgspec.structs.replace(history.placed[file], digest=UNKNOWN)])
     reopening = Reopening(history.clock, launch.retry, launch.cause)
@@ -210,4 +220,5 @@ def preview(launch: Launch, workflow: Workflow) -> Plan:
         dry.background.close()
 
     loop.drive(dry.start, dry.on_idle, ending)
-    return plans[0]
+    specs = {path: history.entries[path].spec for path in dry.review.retiring()}
+    return plans[0], [path for path, spec in specs.items() if spec.inputs or spec.outputs]
