@@ -30,6 +30,12 @@ def test_a_dry_run_changes_nothing_on_disk(project):
     assert rerun(project) == ""
 
 
+def test_a_dry_run_goes_past_an_awaited_command_whose_input_has_changed(project):
+    finished(project, CHAIN.replace("sh(", "await sh("))
+    project.write("in.txt", "2\n")
+    assert list(plan(project)) == ["a", "b", "c", "other"]
+
+
 def test_a_dry_run_marks_where_the_plan_depends_on_a_result(project):
     finished(project, INVERSION)
     listed = project.json("run", "flow.py", "-n", "--set", "step=2")

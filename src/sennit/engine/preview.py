@@ -118,8 +118,9 @@ class Preview(Replay):
         return True
 
     def on_idle(self, has_timers: bool) -> float:
+        self.tree.woke = False
         self.background.finish()
-        while not self.advance():
+        while not self.tree.woke and not self.advance():
             self.tree.graph.changed.clear()
             for node, error in self.tree.errors:
                 if isinstance(error, UsageError):

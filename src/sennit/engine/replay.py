@@ -357,7 +357,7 @@ class Replay:
     def look_around(self, is_busy: bool, has_timers: bool) -> bool:
         """Deal with inputs that have come or never will. Says whether that led to anything."""
         tree, producers = self.tree, self.producers
-        stalled = not is_busy and all(node.flow and node.flow.awaiting for node in tree.running)
+        stalled = not is_busy and all(map(_is_waiting, tree.running))
         if not stalled:
             self._stalled_since = None
         elif has_timers and producers.awaiting:
@@ -387,3 +387,9 @@ class Replay:
 
     def may_end_unfinished(self) -> bool:
         return bool(self.selection and self.selection.held)
+
+
+def _is_waiting(node: Node) -> bool:
+    """For a node, and not merely for its turn to hear of one that has finished."""
+    awaiting = node.flow.awaiting if node.flow else {}
+    return bool(awaiting) and not any(future.done() for future in awaiting)
