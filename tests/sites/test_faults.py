@@ -178,6 +178,21 @@ def test_a_kill_by_the_scheduler_is_no_success_although_the_task_exited_0(
     assert "ITS_WORDS" in rig.endings[0].message
 
 
+def test_slow_accounts_are_not_troubled_with_jobs_that_succeeded(rig):
+    def explain(ids, call):
+        rig.now += 10
+        asked.extend(ids)
+        return []
+
+    rig.scheduler.explain, asked = explain, []
+    rig.send("test $SENNIT_TASK != t3", count=3)
+    for id in list(rig.scheduler.jobs):
+        rig.scheduler.run(id)
+        del rig.scheduler.jobs[id]
+        rig.wait(3)
+    assert asked == ["0_0", "0_2"]
+
+
 def test_exit_137_alone_is_no_memory_kill_and_a_late_poll_changes_no_failure(rig):
     rig.send("exit 137", memory=1 << 30)
     rig.scheduler.run("0_0", reason="FAILED")

@@ -29,9 +29,11 @@ class Pace:
         """Something has happened, so more may."""
         self._stirred = now
 
-    def may_poll(self, now: float, is_awaited: bool) -> bool:
-        quiet = 0 if is_awaited else min((now - self._stirred) / 3, LONGEST * self.unit)
-        return now - self._polled >= max(self._gap(now), quiet, self.back_off(self._failures))
+    def may_poll(self, now: float, jobs: int, is_awaited: bool) -> bool:
+        """A long listing is dear at both ends, so each thousand jobs adds to the wait."""
+        quiet = 0 if is_awaited else (now - self._stirred) / 2
+        wanted = min(max(quiet, jobs / 1000 * self.unit), LONGEST * self.unit)
+        return now - self._polled >= max(self._gap(now), wanted, self.back_off(self._failures))
 
     def polled(self, now: float, answered: bool) -> None:
         self._polled = now

@@ -1,5 +1,6 @@
 """A site where each task is a job of a batch scheduler, and like tasks form an array."""
 
+import contextlib
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -15,7 +16,7 @@ from sennit.sites import script
 from sennit.sites.base import Books
 from sennit.sites.errands import Errands
 from sennit.sites.listing import Listing
-from sennit.sites.schedulers.base import Busy, Job, Rejected, Request, Scheduler, TooMany
+from sennit.sites.schedulers.base import Busy, Job, NoAnswer, Rejected, Request, Scheduler, TooMany
 from sennit.sites.schedulers.calling import Caller
 from sennit.sites.submitting import explain_rejection, request_for
 from sennit.sites.tracked import Tracked
@@ -24,6 +25,7 @@ from sennit.system.slot import NEWS, Slot
 
 MOST_CANCELS = 3  # failed calls in a row, after which a stopping engine gives up
 LONGEST_STOP = 120  # times the site's `poll`
+SLOW_ACCOUNTS = 3  # seconds; accounts that take longer are asked only about jobs that went wrong
 
 
 class BatchSite:
@@ -52,6 +54,7 @@ class BatchSite:
         self._to_cancel: set[str] = set()
         self._settled: list[str] = []
         self._submitting = ""
+        self._accounts_are_slow = False
         self._cancel_failures, self._cancel_failed_at, self._cancelled_at = 0, 0.0, 0.0
         self._records: list[Record] = []
         self._troubles: dict[str, str] = {}
@@ -215,7 +218,7 @@ class BatchSite:
             return
         if self._unsent and not self._unanswered and pace.may_submit(now):
             self._submit()
-        elif self._jobs and pace.may_poll(now, is_awaited):
+        elif self._jobs and pace.may_poll(now, len(self._jobs), is_awaited):
             self._poll()
 
     def _cancel_if_due(self) -> bool:
@@ -298,7 +301,21 @@ class BatchSite:
 
     def _poll(self) -> None:
         asked = [(job, job.began) for job in self._jobs.values()]
-        known, tokens = {job.slot: job.id for job, _ in asked}, frozenset(self._tokens)
+        known = {job.slot: job.id for job, _ in asked if job.id}
+        spared = {
+            job.slot for job in self._closing if self._accounts_are_slow and job.has_succeeded
+        }
+        tokens = frozenset(self._tokens)
+
+        def ask() -> Listing:
+            listing = Listing(self._scheduler.poll(list(known.values()), self._call), tokens)
+            gone = [id for it, id in known.items() if not listing.find(id, it) and it not in spared]
+            if gone:
+                began = self._clock()
+                with contextlib.suppress(NoAnswer):  # a site need keep no accounts
+                    listing.add(self._scheduler.explain(gone, self._call))
+                self._accounts_are_slow = self._clock() - began > SLOW_ACCOUNTS
+            return listing
 
         def then(answer: Listing | Exception) -> None:
             self._pace.polled(self._clock(), isinstance(answer, Listing))
@@ -309,7 +326,7 @@ class BatchSite:
             error = answer if isinstance(answer, Exception) else None
             self._complain("poll", "does not answer, so jobs are left as they are", error)
 
-        self._errands.run(lambda: Listing(self._scheduler, self._call, known, tokens), then)
+        self._errands.run(ask, then)
 
     def _on_listing(self, listing: Listing, jobs: list[Tracked]) -> None:
         notes: dict[str, list[str]] = {}

@@ -1,27 +1,21 @@
 """What a scheduler says of our jobs in one poll."""
 
-import contextlib
 from collections.abc import Collection, Iterable, Iterator
 
-from sennit.sites.schedulers.base import Call, Job, NoAnswer, Scheduler
+from sennit.sites.schedulers.base import Job
 from sennit.system.slot import Slot
 
 
 class Listing:
     """Ids wrap, and a wrapper may misreport them, so a job must bear our token too."""
 
-    def __init__(
-        self, scheduler: Scheduler, call: Call, known: dict[Slot, str], tokens: Collection[str]
-    ) -> None:
+    def __init__(self, jobs: Iterable[Job], tokens: Collection[str]) -> None:
         self._tokens = tokens
         self._by_id: dict[str, Job] = {}
         self._by_name: dict[tuple[str, int], Job] = {}
-        self._add(scheduler.poll(list(filter(None, known.values())), call))
-        if missing := [id for slot, id in known.items() if id and not self.find(id, slot)]:
-            with contextlib.suppress(NoAnswer):  # a site need keep no accounts
-                self._add(scheduler.explain(missing, call))
+        self.add(jobs)
 
-    def _add(self, jobs: Iterable[Job]) -> None:
+    def add(self, jobs: Iterable[Job]) -> None:
         for job in jobs:
             if not job.token or job.token in self._tokens:
                 self._by_id[job.id] = job

@@ -98,6 +98,11 @@ class Tracked:
         return self.gone_since is not None and now - self.gone_since >= self._site.file_wait
 
     @property
+    def has_succeeded(self) -> bool:
+        """By its own account."""
+        return type(self.record) is Ended and self.record.succeeded
+
+    @property
     def is_waiting(self) -> bool:
         """In the queue, for its first start or after being requeued."""
         if self.seen:
