@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import os
 import shutil
+import time
 
 from reruns.studies import CHAIN, finished, plan, rerun, write_flow
 from support import eventually
@@ -200,6 +201,32 @@ def test_code_that_is_edited_during_a_run_counts_from_the_next(project):
     project.open_gate()
     assert (engine.wait(), project.ran()) == (0, ["old1"])
     assert rerun(project) == "new2"
+
+
+def test_a_script_that_is_edited_during_a_run_reruns_the_tasks_that_had_the_old_one(project):
+    project.write("say.sh", "#!/bin/sh\necho old$1 >> $WITNESS\n")
+    write_flow(
+        project,
+        """
+        async def main(node):
+            first = node.add("./say.sh 1")
+            gate = sh(node, "gate", "until [ -e $GATES/go ]; do sleep 0.02; done", after=first)
+            node.add("./say.sh 2", after=gate)
+        """,
+    )
+    engine = project.start("run", "flow.py")
+    eventually(lambda: "gate" in project.witnessed())
+    project.edit("say.sh", "old", "newer")
+    project.open_gate()
+    assert (engine.wait(), project.ran()) == (0, ["gate", "newer2", "old1"])
+    assert next(iter(plan(project).values())) == "its script say.sh changed"
+
+
+def test_dates_from_a_clock_that_is_off_rerun_nothing(project):
+    finished(project, CHAIN)
+    for file, minutes in (("in.txt", 10), ("a.txt", -10), ("c.txt", -20)):
+        os.utime(project / file, (0, time.time() + 60 * minutes))
+    assert rerun(project) == ""
 
 
 def test_a_task_gets_a_large_global_as_it_was_when_its_flow_added_it(project):

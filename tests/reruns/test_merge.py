@@ -65,6 +65,28 @@ def test_a_workflow_composed_of_two_finished_ones_runs_only_what_is_new(project,
     assert "make" in rerun(project)
 
 
+@pytest.mark.parametrize("folder", ["part", "../part"])
+def test_absolute_paths_follow_a_merged_flow_to_its_folder(project, folder):
+    part = """
+    def make(path): saw("make"); path.write_text("1"); return path
+    async def main(node):
+        return await node.add(make, node.cwd / "x", name="make", outputs="x")
+    """
+    write_flow(project, part, "piece.py")
+    project.sennit("run", "piece.py", "--dir", folder)
+    project.sennit("merge", folder, "--under", "part")
+    write_flow(
+        project,
+        """
+        import piece
+        async def main(node):
+            assert await node.add(piece.main, cwd="part") == node.cwd / "part/x"
+        """,
+    )
+    project.ran()
+    assert rerun(project) == ""
+
+
 def test_a_run_that_is_merged_into_an_empty_directory_goes_on_there(project):
     finished(project, INVERSION, "--set", "step=2")
     project.sennit("merge", ".", "--dir", "../new")
