@@ -65,6 +65,27 @@ def test_pins_hold_where_a_flow_hands_the_value_on_itself(project):
     assert [project.read(f"step{i}.txt") for i in range(3)] == ["1", "1", "2"]
 
 
+def test_a_pinned_task_never_reruns_with_the_new_value_unasked(project):
+    finished(
+        project,
+        """
+        async def main(node, *, step: int = 1):
+            sh(node, "a", f"echo {step} > a.txt", inputs="in.txt", outputs="a.txt")
+            sh(node, "b", f"echo {step}", inputs="a.txt")
+        """,
+    )
+    project.sennit("rewind", "b", "--set", "step=2")
+    assert rerun(project) == "b"
+    (project / "a.txt").unlink()
+    project.sennit("mark", "b", "pending")
+    assert "a is pinned to step=1" in project.run(expect=1).stderr
+    project.write("in.txt", "2\n")
+    assert "sennit rewind a" in project.run(expect=2).stderr
+    assert project.ran() == []
+    project.sennit("rewind", "a")
+    assert (rerun(project), project.read("a.txt")) == ("a b", "2\n")
+
+
 @pytest.mark.parametrize(
     ("file", "old", "new", "result"),
     [

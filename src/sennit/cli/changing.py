@@ -60,8 +60,10 @@ def fork(run: "Run", newdir: str, at: str, settings: tuple[str, ...]) -> None:
 @click.argument("state", type=click.Choice(["pending", "done"]))
 def mark(run: "Run", path: str, state: Literal["pending", "done"]) -> None:
     """Make PATH run again, or count as done, without touching anything else."""
-    marked = run.mark(path, state).tasks
-    click.echo(f"Marked {some(marked, 5) or path} {state}.")
+    marked = run.mark(path, state)
+    click.echo(f"Marked {some(marked.tasks, 5) or path} {state}.")
+    if marked.without_result:
+        click.echo(f"The result of {some(marked.without_result, 5)} is None.")
 
 
 @click.command()

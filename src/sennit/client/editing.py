@@ -119,7 +119,7 @@ def mark(run: Run, path: str, state: str) -> View:
         else:
             edit = rewinding.mark_pending(owner.history, path)
         _commit(owner, edit.records)
-        return View(tasks=edit.tasks)
+        return View(tasks=edit.tasks, without_result=list(edit.without_result))
 
 
 def fork(run: Run, root: str, path: str, params: Mapping[str, Any]) -> View:

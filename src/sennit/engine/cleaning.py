@@ -77,7 +77,7 @@ def _intermediates(layout: Layout, history: History) -> list[str]:
         writer = history.last_writer(file)
         if not writer or placed.source or history.entries[writer.path].spec.kind not in TASKS:
             continue
-        if history.last_writer(file, ignoring=[writer.path]):
+        if history.last_writer(file, ignoring=[writer.path]) or history.entries[writer.path].frozen:
             continue
         times = [since for name in (file, *folders_above(file)) for since in readers.get(name, ())]
         if (

@@ -13,6 +13,7 @@ from sennit.core.locks import WRITE, FileLocks
 from sennit.engine.disk import Disk
 from sennit.engine.producers import Producers
 from sennit.flow.node import Node
+from sennit.flow.pins import why_frozen
 from sennit.model.errors import suggest
 from sennit.model.frames import ABSENT, FOLDER, UNKNOWN
 from sennit.model.layout import folders_above, within
@@ -163,9 +164,9 @@ class FileState:
     ) -> None:
         found, digest = self._disk.digest(file), wanted.digest
         if digest != found and not self._versions.has(digest):
-            if reads and wanted.writer:
+            if reads and wanted.writer and not self._history.entries[wanted.writer.path].frozen:
                 plan.rebuild.append((wanted.writer, file))
-            elif reads and node.kind in TASKS:
+            elif reads and (node.kind in TASKS or wanted.writer):
                 plan.missing.append(file)
             digest = found if reads else ABSENT
         # A step replaces its target whole, and a `remove` that kept a copy would free nothing.
@@ -251,6 +252,9 @@ class FileState:
 
     def explain_missing(self, node: Node, missing: list[str]) -> str:
         file = missing[0]
+        last = self._history.last_writer(file)
+        if last and (writer := self._history.entries[last.path]).frozen:
+            return f"its input {file} is gone. {why_frozen(writer)}"
         if file in self._history.placed and self._disk.signature(file) != ABSENT:
             return (
                 f"the version of {file} that it needs is no longer kept. Put that version back, "

@@ -51,9 +51,9 @@ class Judge:
             changed, accepted = True, accepted or kind in ("edit", "value")
         if attempt is not entry.live and (changed or entry.leeway):
             standing = self._rebased(node, attempt, accepted) if changed else attempt
-            self._ledger.record(
-                replace(entry, attempts=(*entry.attempts[:-1], standing), leeway="")
-            )
+            attempts = (*entry.attempts[:-1], standing)
+            frozen = entry.frozen or (accepted and entry.leeway == "pinned" and not self.keep)
+            self._ledger.record(replace(entry, attempts=attempts, leeway="", frozen=frozen))
             self.kept += accepted and self.keep and node.kind in TASKS
         return ""
 

@@ -28,7 +28,7 @@ from sennit.engine.selection import Selection
 from sennit.flow.canonical import Roots
 from sennit.flow.node import UNKNOWN_RESULT, Node
 from sennit.flow.params import Parameters, as_param
-from sennit.flow.pins import Pins
+from sennit.flow.pins import Pins, why_frozen
 from sennit.flow.scope import Scope
 from sennit.flow.shipping import Shipper
 from sennit.flow.sources import Sources
@@ -125,13 +125,10 @@ class Replay:
         for entry in list(self.history.entries.values()) if names else ():
             if entry.pins and not names.isdisjoint(entry.pins):
                 pins = {name: it for name, it in entry.pins.items() if name not in names}
-                self.ledger.record(
-                    replace(
-                        entry,
-                        pins=pins or None,
-                        leeway="" if entry.leeway == "pinned" and not pins else entry.leeway,
-                    )
-                )
+                entry = replace(entry, pins=pins or None, frozen=entry.frozen and bool(pins))
+                if entry.leeway == "pinned" and not pins:
+                    entry.leeway = ""
+                self.ledger.record(entry)
 
     def start(self) -> None:
         scope = Scope(self._values, retries=self.launch.retries)
@@ -301,6 +298,8 @@ class Replay:
         if self.selection and not self.selection.wants(node):
             self.selection.held[node] = reason
             self.notes.remarks.append(Moved("waiting", [node.path], "the run was not asked for it"))
+        elif reason and (entry := self.history.entries[node.path]).frozen:
+            self.mistaken(node, UsageError(f"{why_frozen(entry)}. It must run because {reason}."))
         elif (
             (node.scope.cpus > 1 or node.scope.memory or node.scope.site)
             and node.kind in TASKS

@@ -39,6 +39,7 @@ class Edit(NamedTuple):
     restored: tuple[str, ...] = ()
     set_aside: tuple[str, ...] = ()
     pinned: int = 0
+    without_result: tuple[str, ...] = ()  # Python tasks that were marked done, and give None
 
 
 def _named(history: History, pattern: str) -> list[Entry]:
@@ -189,7 +190,8 @@ def mark_done(layout: Layout, history: History, pattern: str) -> Edit:
             )
     if stamp > history.clock:
         records += [Clock(stamp), _stopped(f"{pattern} was marked done.")]
-    return Edit(records, [it.path for it in named if it.spec.kind in TASKS])
+    empty = tuple(it.path for it in named if it.spec.kind == "python" and not success(it))
+    return Edit(records, [it.path for it in named if it.spec.kind in TASKS], without_result=empty)
 
 
 def _take_outputs(

@@ -11,6 +11,14 @@ from sennit.model.errors import UsageError
 from sennit.model.records import Aliased, Entry, Param, Record
 
 
+def why_frozen(entry: Entry) -> str:
+    old = ", ".join(f"{name}={param.text}" for name, param in (entry.pins or {}).items())
+    return (
+        f"{entry.path} is pinned to {old}, but its flow now hands it the new value, so it cannot "
+        f"run again with the old one. `sennit rewind {entry.path}` applies the new value from there"
+    )
+
+
 class Pins:
     def __init__(
         self,

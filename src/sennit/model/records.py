@@ -101,6 +101,7 @@ class Entry(Data, tag="entry"):
     displaced_by: str = ""  # an unnamed sibling that has since run in its place
     forgotten: str = ""  # why it must run again, whatever it has done
     discarded: bool = False  # the guard has let its result go, and does not count it again
+    frozen: bool = False  # it is pinned, but its flow now hands it the new values
 
 
 class Moved(Data, tag="moved"):
