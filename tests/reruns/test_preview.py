@@ -87,6 +87,30 @@ def test_new_work_and_a_rewind_need_no_consent(costly):
     assert rerun(costly) == "b c"
 
 
+def test_work_behind_a_sleeping_flow_does_not_count_as_discarded(project):
+    project.write("sennit.toml", 'ask_above = "0.000001s"\n')
+    finished(
+        project,
+        """
+        async def later(node):
+            while os.path.exists("hold"):
+                await asyncio.sleep(0.01)
+            sh(node, "costly")
+        async def main(node):
+            node.add(later)
+            if os.path.exists("hold"):
+                sh(node, "new", "rm hold")
+        """,
+    )
+    project.write("hold", "")
+    assert rerun(project) == "new"
+
+
+def test_a_new_task_in_front_of_costly_work_asks_before_it_starts(costly):
+    costly.edit("flow.py", 'sh(node, "a"', 'await asyncio.gather(sh(node, "new")); sh(node, "a"')
+    assert rerun(costly, expect=2) == ""
+
+
 def test_the_guard_asks_before_a_task_that_was_marked_pending_starts(costly):
     costly.sennit("mark", "a", "pending")
     assert rerun(costly, expect=2) == ""

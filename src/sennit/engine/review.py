@@ -86,12 +86,12 @@ class Review:
 
     def _guard(self, retiring: set[str]) -> None:
         entries = self._history.entries
+        self._downstream = self._downstream or lineage.Downstream(entries)
+        certain = self._downstream.of(node.path for node in self._changes) | retiring
         if self._is_edited and not (self._launch.only or self._launch.until):
-            doomed = self.doomed()
-        else:  # the others may be out of reach for now, and are counted if their turn comes
-            self._downstream = self._downstream or lineage.Downstream(entries)
-            following = self._downstream.of(node.path for node in self._changes) | retiring
-            doomed = [path for path in following if path in self.standing and path in entries]
+            certain |= self.standing.keys() - self._behind_sleepers()
+        # The others are only out of reach for now, and are counted if their turn comes.
+        doomed = [path for path in certain if path in self.standing and path in entries]
         if self._launch.keep:
             doomed = [path for path in doomed if path not in retiring]
         work = {
@@ -105,6 +105,15 @@ class Review:
             self.standing.pop(path, None)
         if behind := [path for path in doomed if path not in retiring]:
             self._ledger.record(Discarded(behind))
+
+    def _behind_sleepers(self) -> set[str]:
+        """What a flow has yet to add because it waits for a timer, and all that follows that."""
+        entries, running = self._history.entries, self._tree.running
+        asleep = [it.path for it in running if it.flow and not it.flow.awaiting]
+        if not asleep:
+            return set()
+        inside = (it.path for it in lineage.subtrees(entries, asleep))
+        return lineage.Downstream(entries).of(it for it in inside if it not in self._tree.nodes)
 
     def _describe(self, work: dict[str, float], retiring: set[str]) -> str:
         reasons = {node.path: reason for node, reason in self._changes.items()}
