@@ -30,6 +30,7 @@ _NAMING_OPTIONS = ("cwd", "props", "inputs", "outputs", "stdin", "stdout")
 _PROGRAM = re.compile(r"(?:\s*#.*\n)*[\s({]*(?:\w+=\S*\s+)*(?:\S*/)?([\w.+-]*)")
 _PASTED = re.compile(r"<Node '([^']*)' [a-z]+>")
 _VIEWS = {type({}.keys()), type({}.values()), type({}.items())}  # they cannot be pickled
+_FLOW_OPTIONS = frozenset({"limit"})
 _NO_OPTIONS: dict[str, Any] = {}
 
 
@@ -83,7 +84,7 @@ class Builder:
         self, parent: Node, what: Any, name: str | None, options: dict[str, Any], after: list[Node]
     ) -> Node:
         late = False
-        what = [what] if isinstance(what, os.PathLike) else what
+        what = [what] if hasattr(what, "__fspath__") else what
         shown: str | tuple[str, ...]
         if isinstance(what, str) and what.strip():
             command: Any = what
@@ -274,28 +275,26 @@ class Builder:
         return _checked("".join(it if it.isprintable() else "_" for it in name))
 
     def _apply_file_options(self, node: Node, options: dict[str, Any]) -> None:
-        misplaced = FILE_OPTIONS if node.flow else {"limit"}
-        for name in sorted(misplaced & options.keys()):
+        if misplaced := (FILE_OPTIONS if node.flow else _FLOW_OPTIONS).intersection(options):
             cure = "the tasks in it" if node.flow else "the flow that holds its tasks"
             raise UsageError(
-                f"A {'flow' if node.flow else 'task'} has no {name}. Set it on {cure}."
+                f"A {'flow' if node.flow else 'task'} has no {min(misplaced)}. Set it on {cure}."
             )
         if FILE_OPTIONS.isdisjoint(options):
             return
-        stdin, stdout, stderr = (
+        stdin, stdout, stderr = [
             self._names([options[name]], node.scope)[0] if name in options else None
             for name in ("stdin", "stdout", "stderr")
-        )
+        ]
         if stdin and stdin in (stdout, stderr) and not stdin.startswith("/dev/"):
             raise UsageError(f"{stdin} would be emptied before it is read. Write to another file.")
-        inputs, outputs = (
-            self._names(options.get(name, ()), node.scope, stream)
-            for name, stream in (("inputs", stdin), ("outputs", stdout))
-        )
-        if any(self._holds(it, "") for it in outputs if not it or it[0] == "/"):
-            raise UsageError(
-                "The run directory cannot be an output. Name the files or a folder in it."
-            )
+        inputs = self._names(options.get("inputs", ()), node.scope, stdin)
+        outputs = self._names(options.get("outputs", ()), node.scope, stdout)
+        for name in outputs:
+            if (not name or name[0] == "/") and self._holds(name, ""):
+                raise UsageError(
+                    "The run directory cannot be an output. Name the files or a folder in it."
+                )
         node.files = Declared(inputs, outputs, (stdin, stdout, stderr))
         if stdin or stdout:
             node.recipe.streams = (
@@ -306,15 +305,17 @@ class Builder:
     def _names(
         self, paths: Iterable[str], scope: Scope, stream: str | None = None
     ) -> tuple[str, ...]:
-        names = [self._tree.layout.relative(path, scope.cwd) for path in paths]
-        for name in names:
+        names: dict[str, None] = {}
+        for path in paths:
+            name = self._tree.layout.relative(path, scope.cwd)
+            names[name] = None
             if within(name, STATE_FOLDER) or not content.is_recordable(name):
                 raise UsageError(
                     f"{name!r} is Sennit's own, or its name is not UTF-8. Use another."
                 )
         if stream and not stream.startswith("/dev/"):
-            names.append(stream)
-        return tuple(dict.fromkeys(names))
+            names[stream] = None
+        return tuple(names)
 
 
 def _options(what: Any, given: dict[str, Any]) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from sennit.system import content
 from sennit.system.frozen import is_own
 
 _WORD = r"""#.*|\d*[<>]+&?|[;&|()`\n]|(?:"(?:\\.|[^"\\])*"|'[^']*'|\\[\s\S]|[^\s;&|()`<>"'\\])+"""
+_ONE_COMMAND = re.compile(r"([\w./+-]+)(?: [^;&|(`\n]*)?")
 _INTERPRETER = re.compile(
     r"(python|pypy|perl|ruby|lua|tclsh)[\d.]*|(ba|da|z|k|t?c)?sh|source|\.|Rscript|R|julia|node"
     r"|g?awk|gnuplot|octave|php"
@@ -39,6 +40,12 @@ class Mention(NamedTuple):
     cwd: str = ""
     env: Mapping[str, str] = {}
     search: tuple[str, ...] = ()  # for an imported module: where its importer looked
+
+
+def _sole_program(text: str) -> str:
+    """Most commands start one program, and need no closer reading."""
+    found = _ONE_COMMAND.fullmatch(text)
+    return found[1] if found else ""
 
 
 def _simple_commands(text: str) -> Iterator[list[str]]:
@@ -87,7 +94,8 @@ class Scripts:
     ) -> dict[str, Content]:
         """Each script by its path."""
         env = env or {}
-        if not isinstance(command, str) and self._is_installed(command[0], env):
+        program = _sole_program(command) if isinstance(command, str) else command[0]
+        if program and self._is_installed(program, env):
             return {}
         commands = _simple_commands(command) if isinstance(command, str) else [list(command)]
         found: dict[str, Content] = {}

@@ -28,8 +28,13 @@ class Layout(NamedTuple):
 
     def relative(self, path: str, cwd: str = "") -> str:
         """The name by which the run knows a file: relative inside its directory, else absolute."""
-        whole = os.path.normpath(os.path.join(self.root, cwd, path))
+        whole = os.path.normpath(_joined(_joined(self.root, cwd), path))
         return "" if whole == self.root else whole.removeprefix(self.root.rstrip("/") + "/")
+
+
+def _joined(folder: str, name: str) -> str:
+    """As `os.path.join`, which is slow for something done for each file of each task."""
+    return name if name.startswith("/") else f"{folder.rstrip('/')}/{name}"
 
 
 def log_file(ticket: int, stream: str) -> str:

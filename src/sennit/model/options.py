@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 from sennit.model.errors import UsageError, suggest
 from sennit.model.units import parse_duration, parse_size
 
+_SINGLE, _UNORDERED = (str, Mapping), (set, frozenset)
+
 
 def whole(least: int | None = None) -> Callable[[Any], int]:
     def parse(value: Any) -> int:
@@ -24,19 +26,19 @@ def whole(least: int | None = None) -> Callable[[Any], int]:
 
 
 def parse_path(value: Any) -> str:
-    text = os.fspath(value) if isinstance(value, os.PathLike) else value
+    text = os.fspath(value) if hasattr(value, "__fspath__") else value
     if not isinstance(text, str) or not text or "\0" in text:
         raise ValueError("a path")
     return os.path.expanduser(text) if text == "~" or text.startswith("~/") else text
 
 
 def _paths(value: Any) -> tuple[str, ...]:
-    many = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
+    many = type(value) is list or (isinstance(value, Iterable) and not isinstance(value, _SINGLE))
     try:
         paths = tuple(map(parse_path, value if many else [value]))
     except ValueError:
         raise ValueError("a path or a list of paths") from None
-    return tuple(sorted(paths)) if isinstance(value, set | frozenset) else paths
+    return tuple(sorted(paths)) if isinstance(value, _UNORDERED) else paths
 
 
 def _per_attempt(parse: Callable[[Any], float]) -> Callable[[Any], tuple[float, ...]]:
