@@ -76,9 +76,9 @@ class Preview(Replay):
         else:
             if node.kind not in ("look", "watch"):
                 self._planned[node.path] = Planned(node.path, reason or NOT_RUN)
+            self._pretend(node)
             if node.files and node.files.inputs and node.kind != "look":
                 self._check_inputs(node)
-            self._pretend(node)
 
     def _pretend(self, node: Node) -> None:
         self._stamp += 1
@@ -109,7 +109,8 @@ class Preview(Replay):
 
     def _will_be_written(self, name: str, reader: Node) -> bool:
         writers = (*self.producers.writers(name), *self.producers.writers_below(name))
-        return any(it is not reader and it.stamp > self.setting.born for it in writers)
+        earlier = [it for it in writers if it.order < reader.order]
+        return any(it.stamp > self.setting.born for it in earlier)
 
     def found_running(self, node: Node, attempt: Attempt, reason: str) -> None:
         self.must_run(node, reason or "it was started earlier, and has not finished")
