@@ -232,3 +232,20 @@ def test_a_bad_command_line_exits_with_2_and_leaves_nothing(project, arguments, 
     project.write("flow.py", "async def main(node, *, size=1): node.add('touch ran')")
     assert message in project.sennit(*arguments.split(), expect=2).stderr
     assert os.listdir(project.dir) == ["flow.py"]
+
+
+def test_tasks_inherit_what_loading_the_workflow_has_set(project):
+    project.write(
+        "flow.py",
+        """
+        import os
+
+        os.environ["CHOSEN"] = "at import"
+        os.umask(0o027)
+
+        async def main(node):
+            node.add("echo $CHOSEN $(umask) > out")
+        """,
+    )
+    project.run()
+    assert project.read("out") == "at import 0027\n"

@@ -51,7 +51,7 @@ for command in cli.commands.values():  # or else click cuts them short
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # the imports to come make no garbage
+    gc.set_threshold(1_000_000)  # neither the imports to come nor a run make much garbage
     try:
         status = cli.main(prog_name="sennit", standalone_mode=False)
     except click.ClickException as error:

@@ -1,5 +1,6 @@
 """Commands that start a run or steer a live one."""
 
+import os
 import signal
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, cast
@@ -8,6 +9,7 @@ import click
 
 from sennit.cli import common
 from sennit.model.errors import UsageError
+from sennit.model.layout import STATE_FOLDER
 from sennit.model.states import CAUSES
 from sennit.model.units import plural, some
 
@@ -69,6 +71,11 @@ def run(
 
     FILE is Python (FILE or FILE:flow), a .txt file of shell commands, or Sennit JSON.
     """
+    is_new = not os.path.exists(os.path.join(options["dir"], STATE_FOLDER))  # so it has work to do
+    if is_new and not (dry_run or detach or options["site"]):
+        from sennit.system import spawning
+
+        spawning.recruit_early()
     from sennit.client import starting
     from sennit.formats import text
 

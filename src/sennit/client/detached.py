@@ -20,7 +20,7 @@ from sennit.formats import python
 from sennit.model.errors import SennitError, TaskFailed
 from sennit.model.launch import Launch
 from sennit.store.summary import Summary
-from sennit.system import files, processes
+from sennit.system import files, spawning
 
 _SERVE = "import sys; sys.path[:] = sys.argv[2:]; from sennit.client.detached import serve; serve()"
 
@@ -35,7 +35,7 @@ def start(source: formats.Source, launch: Launch) -> Run:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                env=processes.environment_outside_tasks(),
+                env=spawning.environment_outside_tasks(),
                 pass_fds=[answer_end],
                 start_new_session=True,
             )

@@ -269,7 +269,10 @@ class History:
 
     def _index(self, attempt: Attempt) -> None:
         for file in attempt.outputs or ():
-            bisect.insort(self._writers.setdefault(file, []), attempt, key=lambda it: it.stamp)
+            if writers := self._writers.get(file):
+                bisect.insort(writers, attempt, key=lambda it: it.stamp)
+            else:
+                self._writers[file] = [attempt]
 
 
 def continued(entry: Entry) -> tuple[Attempt, ...]:

@@ -61,6 +61,13 @@ class Disk:
             return content.mark_in(self.signature(name))
         return content.mark_of_folder((file, self.signature(file)) for file in self.listing(name))
 
+    def is_known_as(self, file: str, digest: str) -> bool:
+        """Without reading it."""
+        known = self._hashes.get(file)
+        return (
+            known is not None and known.digest == digest and known.signature == self.signature(file)
+        )
+
     def digest(self, file: str) -> str:
         """Not to be trusted until `check` has passed."""
         signature = self.signature(file)

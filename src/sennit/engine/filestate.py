@@ -64,9 +64,10 @@ class FileState:
         self._last_read: dict[str, list[Attempt]] | None = None
 
     def made(self, node: Node, outputs: dict[str, str]) -> None:
-        for file in outputs.keys() - self._outputs.get(node, {}).keys():
+        before = self._outputs.get(node)
+        for file in outputs.keys() - before.keys() if before else outputs:
             self._made.setdefault(file, []).append(node)
-        self._outputs[node] = self._outputs.get(node, {}) | outputs
+        self._outputs[node] = before | outputs if before else outputs
 
     def inputs(self, node: Node, attempt: Attempt) -> dict[str, str]:
         """The digest that each input has for this node, whatever is on disk now."""
@@ -118,7 +119,10 @@ class FileState:
         """What is in place of each output that is altered or gone. Only last versions count."""
         broken = {}
         for file, digest in (attempt.outputs or {}).items():
-            if self._history.last_writer(file) is not attempt:
+            if (
+                self._disk.is_known_as(file, digest)
+                or self._history.last_writer(file) is not attempt
+            ):
                 continue
             found = self._disk.digest(file)
             if found == digest:
@@ -294,8 +298,13 @@ class FileState:
         """Last versions that were set aside so that an earlier one could be used."""
         wanted = {}
         for file, writers in self._made.items():
-            last, placed = self._history.last_writer(file), self._history.placed.get(file)
-            if last and last.outputs and placed and placed.digest != last.outputs[file]:
+            placed = self._history.placed.get(file)
+            if not placed or (
+                len(writers) == 1 and placed.digest == self._outputs[writers[0]][file]
+            ):
+                continue
+            last = self._history.last_writer(file)
+            if last and last.outputs and placed.digest != last.outputs[file]:
                 is_ours = placed.digest == UNKNOWN or self._disk.read_now(file) == placed.digest
                 if is_ours and any(it.path == last.path for it in writers):
                     wanted[file] = last.outputs[file]

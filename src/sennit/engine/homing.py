@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shutil
 from collections.abc import Callable, Container, Iterable, Mapping
 
 from msgspec.structs import replace
@@ -90,7 +89,7 @@ def vacant(
 
 def copy_aside(layout: Layout, origins: Mapping[str, str], top: str) -> dict[str, str]:
     """Copies that nothing sees until the journal says that they are arriving."""
-    shutil.rmtree(layout.at(_WAITING), ignore_errors=True)
+    files.remove_trees([layout.at(_WAITING)])
     waiting = {name: layout.at(_WAITING, name) for name in origins}
     for name, origin in origins.items():
         if _is_folder(origin):
@@ -113,10 +112,12 @@ def finish_arrival(layout: Layout, ledger: Ledger) -> None:
                 os.rmdir(origin)
         elif os.path.lexists(origin) and not os.path.lexists(target):
             os.makedirs(os.path.dirname(target), exist_ok=True)
+            import shutil
+
             shutil.move(origin, target)
     ledger.record(Arriving({}))
     ledger.commit()
-    shutil.rmtree(layout.at(_WAITING), ignore_errors=True)
+    files.remove_trees([layout.at(_WAITING)])
 
 
 def _is_folder(path: str) -> bool:

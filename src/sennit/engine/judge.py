@@ -94,7 +94,10 @@ class Judge:
         scripts = self.scripts_of(node)
         if scripts and (reason := file_change("script", attempt.scripts, digests(scripts))):
             yield "edit", reason
-        if (attempt.inputs or node.files) and node.kind not in ("look", "watch"):
+        if (attempt.inputs or (node.files and node.files.inputs)) and node.kind not in (
+            "look",
+            "watch",
+        ):
             yield from self._input_changes(node, attempt)
         if attempt.ended and attempt.ended.succeeded:
             result = attempt.ended.result

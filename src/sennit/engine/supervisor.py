@@ -20,6 +20,7 @@ from sennit.model.launch import Launch
 from sennit.model.sites import LOCAL
 from sennit.store import journal, lease, mailbox
 from sennit.store.summary import Summary
+from sennit.system import files
 
 T = TypeVar("T")
 TICK = 0.1  # seconds
@@ -57,9 +58,7 @@ def supervise(launch: Launch, workflow: Workflow, observer: Observer) -> Result:
             owner.publish(result.state, engine.ran)
         observer.progress(_summary(engine, owner, result))
         if not owner.history.live and os.path.exists(launch.layout.at("shipped")):
-            import shutil
-
-            shutil.rmtree(launch.layout.at("shipped"), ignore_errors=True)
+            files.remove_trees([launch.layout.at("shipped")])
         return result
 
 

@@ -1,7 +1,5 @@
 """What the engine needs from a place where tasks run, and what such a place needs in turn."""
 
-import os
-import sys
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
@@ -9,9 +7,6 @@ from sennit.core.history import History
 from sennit.model.frames import Start
 from sennit.model.layout import Layout
 from sennit.model.records import Attempt, Record
-
-_PACKAGES = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-_IS_UTF8 = sys.getfilesystemencoding() in ("utf-8", "ascii")  # else names follow the locale
 
 
 class Site(Protocol):
@@ -39,9 +34,3 @@ class Books(NamedTuple):
     is_committed: Callable[[], bool]
     notify: Callable[[str], None]
     check_lease: Callable[[], None]
-
-
-def worker_command(python: str, module: str, *arguments: str) -> list[str]:
-    """The run directory is kept off its path, where a user's `signal.py` would be found."""
-    code = f"import sys; sys.path.append(sys.argv.pop(1)); import sennit.worker.{module}"
-    return [python, "-P", f"-Xutf8={_IS_UTF8:d}", "-c", code, _PACKAGES, *arguments]

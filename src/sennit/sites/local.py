@@ -4,7 +4,6 @@ import contextlib
 import os
 import signal
 import socket
-import sys
 import time
 from collections.abc import Sequence
 
@@ -23,8 +22,8 @@ from sennit.model.frames import (
 )
 from sennit.model.layout import Layout
 from sennit.model.records import Attempt, Hired, Record
-from sennit.sites.base import Books, worker_command
-from sennit.system import files, processes
+from sennit.sites.base import Books
+from sennit.system import files, processes, spawning
 from sennit.system.spool import Spool, Tail
 
 SILENCE = 120.0  # seconds after which a worker on another host counts as dead
@@ -84,24 +83,11 @@ class LocalSite:
 
     def _hire(self) -> _Worker:
         self._check_lease()
-        name = os.urandom(5).hex()
-        ours, theirs = socket.socketpair()
-        ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 20)
-        log = files.open_to_append(self._layout.worker_file(name, "log"))
-        with theirs:
-            pid = os.posix_spawn(
-                sys.executable,
-                worker_command(sys.executable, "__main__", *self._layout, name),
-                processes.environment_outside_tasks() | {processes.WORKER_VARIABLE: name},
-                file_actions=[
-                    (os.POSIX_SPAWN_DUP2, fd, number)
-                    for number, fd in enumerate((theirs.fileno(), log, log))
-                ],
-                setsid=True,
-                setsigmask=(),
-            )
-        os.close(log)
-        return _Worker(self._layout, Hired(name, processes.identify(pid)), ours)
+        files.make_folder(self._layout.at("workers"))
+        recruit = spawning.recruit(lambda name: self._layout.worker_file(name, "log"))
+        recruit.tell_run(*self._layout)
+        hired = Hired(recruit.name, processes.identify(recruit.pid))
+        return _Worker(self._layout, hired, recruit.channel)
 
     def send(self, orders: Sequence[Start]) -> None:
         self._tell(self._current, orders)

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from sennit.model.frames import Start, encode_lines
 from sennit.model.layout import Layout
 from sennit.model.sites import SiteSettings
-from sennit.sites.base import worker_command
 from sennit.sites.schedulers.base import Scheduler
 from sennit.sites.schedulers.calling import cleaned_environment
 from sennit.system import files
 from sennit.system.slot import NEWS
+from sennit.system.spawning import worker_command
 
 SCRIPT = "job.sh"
 _FUNCTION = re.compile(r"BASH_FUNC_([\w-]+)%%")

@@ -112,6 +112,8 @@ def _connect(file: str) -> sqlite3.Connection:
 
 def read(state: str, consume: Callable[[Iterable[Record]], None]) -> Contents:
     """Read the journal without locking it or writing beside it, even while it is in use."""
+    if not current_file(state):
+        return Contents(None)
     import tempfile
 
     with tempfile.TemporaryDirectory(prefix="sennit-") as folder:

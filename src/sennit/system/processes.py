@@ -8,9 +8,7 @@ from collections.abc import Iterator
 import psutil
 
 from sennit.model.records import Process
-
-WORKER_VARIABLE = "SENNIT_WORKER"  # every process of every task inherits it
-TASK_VARIABLE = "SENNIT_TASK"
+from sennit.system.spawning import TASK_VARIABLE, WORKER_VARIABLE
 
 
 def host() -> str:
@@ -49,11 +47,6 @@ def groups_by_task(marker: str) -> dict[str, set[int]]:
             with contextlib.suppress(OSError):
                 groups.setdefault(variables[TASK_VARIABLE], set()).add(os.getpgid(process.pid))
     return groups
-
-
-def environment_outside_tasks() -> dict[str, str]:
-    """For a process that must not be taken for part of the task that we may be running in."""
-    return {k: v for k, v in os.environ.items() if k not in (WORKER_VARIABLE, TASK_VARIABLE)}
 
 
 def end_orphans(worker: Process, marker: str, last_seen: float) -> None:

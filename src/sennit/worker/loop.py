@@ -68,10 +68,6 @@ class Worker:
 
     def run(self) -> None:
         signals = self._listen()
-        if not self._poll.poll(0):  # there is time to spare, which runners need not spend again
-            import ctypes  # noqa: F401
-
-            import cloudpickle  # noqa: F401
         gc.freeze()
         while self._attached or self._jobs or self._hashing:
             census.cache_clear()
