@@ -39,7 +39,7 @@ class Rig:
     def restart(self):
         history, record = self.history, lambda it: self.history.apply([it])
         layout = Layout(str(self.root), "run")
-        books = Books(layout, history, record, bool, lambda: True, self.notices.append, bool)
+        books = Books(layout, history, record, bool, bool, lambda: True, self.notices.append, bool)
         self.site = BatchSite(books, self.settings, self.scheduler, AtOnce(bool), lambda: self.now)
         for submission in list(history.submissions.values()):
             self.site.adopt(submission)

@@ -49,7 +49,7 @@ def test_a_later_file_wins_one_setting_at_a_time(read):
         ('[sites.slurm]\nqueue = "a\\nb"', ":2: queue must be a text in quotes, on one line"),
         ("[sites.slurm]\nsetup = [1]", ":2: setup must be a list of shell commands"),
         ('[sites.slurm]\nnative = "-C \'x"', ":2: native must be a scheduler's flags"),
-        ("[sites.slurm]\npilot = {nodes = 2}", ":2: pilot is not available in this version"),
+        ("[sites.slurm]\npilot = {nodes = 2}", ":2: pilot must be a table .* needs cpus and time"),
         ('queue = "a"', r":1: .* belongs under a line such as \[sites.cluster\]"),
         ("[site.slurm]", ":1: unknown setting 'site'. Did you mean 'sites'"),
         ("[[sites]]", ":1: each site is a table"),

@@ -99,6 +99,7 @@ def _checked(run: Run, history: History, given: Mapping[str, Any]) -> dict[str, 
 def stop_orphans(layout: Layout) -> None:
     with own(layout, warn) as owner:
         owner.end_all_tasks()
+        owner.sites.dismiss()
         _commit(owner, [Finished("stopped", time.time(), "It was stopped.")])
         _publish(owner)
 

@@ -23,6 +23,7 @@ from sennit.model.options import parse_options
 from sennit.model.records import Param
 from sennit.model.sites import LOCAL
 from sennit.store.summary import Summary
+from sennit.system import spawning
 
 if TYPE_CHECKING:
     from sennit.engine.preview import Plan
@@ -114,6 +115,11 @@ def loaded(source: formats.Source, launch: Launch) -> Iterator[Workflow]:
             from sennit.sites import choosing
 
             choosing.check_known(launch.site, launch.sites)
+        if not launch.jobs and spawning.is_in_a_job() and spawning.TASK_VARIABLE not in os.environ:
+            from sennit.sites import within
+
+            if allocation := within.settings():
+                launch.sites[allocation.name] = allocation
         yield workflow
 
 

@@ -190,8 +190,10 @@ def why(history: History, entry: Entry, run_state: str) -> str | None:
     if entry.state in ("done", "running"):
         return None
     if (live := entry.live) and (site := site_of(live.worker)) != LOCAL:
+        if live.pilot:
+            return f"it waits for cores on {live.host}, in the pilot {live.job}"
         if not live.job:
-            return f"it is being submitted to {site}"
+            return f"it waits to be submitted to {site}, or for room in a pilot there"
         return f"its job {live.job} {entry.note or 'waits in the queue'} (on {site})"
     if entry.note:
         return entry.note

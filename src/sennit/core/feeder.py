@@ -28,7 +28,7 @@ class Limit:
 
 class Needs(Protocol):
     @property
-    def cpus(self) -> int: ...
+    def cores(self) -> int: ...
     @property
     def priority(self) -> int: ...
     @property
@@ -135,10 +135,10 @@ class Feeder(Generic[T]):
                 self._let_through(needs.limits)
 
     def _place(self, task: T, needs: Needs, memory: int, site: str) -> Place[T]:
-        key = (needs.cpus, memory) if site == LOCAL else site
+        key = (needs.cores, memory) if site == LOCAL else site
         lane = self._lanes.get(key)
         if lane is None:
-            fit = min(self._cpus // needs.cpus, self._memory // (memory or 1))
+            fit = min(self._cpus // needs.cores, self._memory // (memory or 1))
             lane = self._lanes[key] = Lane(site, max(1, fit))
         return (-needs.priority, next(self._arrivals), task, needs, lane)
 

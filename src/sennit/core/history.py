@@ -56,6 +56,7 @@ class History:
             r.Clock: self._on_clock,
             r.Submitted: self._on_submitted,
             r.Requeued: self._on_requeued,
+            r.Handed: self._on_handed,
             r.Settled: self._on_settled,
             r.Finished: lambda it: setattr(self, "finished", it),
             r.Remembered: lambda it: setattr(self, "remembered", it.params),
@@ -207,6 +208,11 @@ class History:
         for ticket, job in zip(submitted.tickets, submitted.jobs, strict=False):
             if attempt := self.live.get(ticket):
                 attempt.job = attempt.job or job
+
+    def _on_handed(self, handed: r.Handed) -> None:
+        for attempt in filter(None, map(self.live.get, handed.tickets)):
+            attempt.pilot, attempt.nodes = handed.token, handed.nodes
+            attempt.job, attempt.host = handed.job, handed.host
 
     def _on_settled(self, settled: r.Settled) -> None:
         self.submissions.pop(settled.token, None)

@@ -27,6 +27,8 @@ def recipe_change(old: Recipe, new: Recipe, code: Mapping[str, dict[str, str]]) 
         return f"its code changed: {some(changed_parts(old, new, code))}"
     if old.cwd != new.cwd:
         return f"its cwd {_change(old.cwd or '.', new.cwd or '.')}"
+    if old.mpi != new.mpi:
+        return f"its mpi changed from {old.mpi or 'none'} to {new.mpi or 'none'}"
     if names := _differing(old.env, new.env):
         return f"its env changed: {some(names)}"
     return "its stdin or stdout changed"

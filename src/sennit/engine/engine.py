@@ -30,6 +30,7 @@ class Result(NamedTuple):
     value: Any = None
     failure: TaskFailed | None = None
     interrupted: bool = False
+    is_spent: bool = False  # it stopped because its allocation has too little time left
 
 
 class Engine:
@@ -51,7 +52,7 @@ class Engine:
         self._requests: queue.SimpleQueue[Request] = queue.SimpleQueue()
         self._paused = launch.paused
         self._at_rest = False  # paused, and no worker holds a task that it has not started
-        self.stopping = self._restart = self._rang = False
+        self.stopping = self._restart = self._rang = self._is_spent = False
         self.is_ending_tasks = False  # so no flow is blocking it
         self.is_under_way = False  # the workflow has been accepted, and the journal says so
         self._loop: Loop | None = None
@@ -112,7 +113,7 @@ class Engine:
             this.close()
         if self.stopping:
             self._end_all_tasks()
-            return Result("stopped", interrupted=True)
+            return Result("stopped", interrupted=True, is_spent=self._is_spent)
         self._restore_last_versions(this)
         if self._restart or this.again or self._has_hollow_results(this):
             return None
@@ -159,9 +160,15 @@ class Engine:
         self._at_rest = self._paused and all(
             it.began or not it.worker for it in self._history.live.values()
         )
+        if is_due and not self._paused and (why := self._sites.why_spent):
+            self._observer.notice(why)
+            self.stopping = self._is_spent = True
+            return 0
         if is_due:
             quick = self._local.has_adopted or this.watches.nodes
-            self._next_poll = now + (QUICK_POLL if quick else POLL)
+            self._next_poll = now + min(QUICK_POLL if quick else POLL, self._sites.patience)
+        elif this.dispatcher.out:
+            self._next_poll = min(self._next_poll, now + self._sites.patience)
         return 0 if self._rang else max(self._next_poll - now, 0.001)
 
     def _collect(self, this: Execution) -> None:

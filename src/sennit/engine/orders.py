@@ -8,7 +8,7 @@ from sennit.core.history import History, continued
 from sennit.flow.node import Node
 from sennit.flow.shipping import Shipper
 from sennit.flow.tree import Tree
-from sennit.model.frames import Blob, Start
+from sennit.model.frames import Blob, Mpi, Start
 from sennit.model.records import Attempt, Entry
 from sennit.system.blobs import INLINE, Pack
 
@@ -55,13 +55,15 @@ class Orders:
         order = Start(attempt.ticket, node.path, number, attempt.seed, None)
         order.cwd, order.cpus, order.priority, order.env = (
             scope.cwd,
-            scope.cpus,
+            scope.cores,
             scope.priority,
             scope.env,
         )
         if scope.memory or scope.time:
             order.memory, order.seconds = grant(node, entry, attempt.purpose == "retry")
         order.native = scope.native
+        if scope.mpi:
+            order.mpi = Mpi(scope.mpi, scope.cpus)
         if node.kind == "command":
             order.command = node.work
             return order

@@ -37,6 +37,7 @@ class Ownership:
             self.layout,
             self.history,
             ledger.record,
+            ledger.commit,
             self._persist,
             lambda: ledger.is_committed,
             notify,

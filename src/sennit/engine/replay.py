@@ -301,7 +301,7 @@ class Replay:
         elif reason and (entry := self.history.entries[node.path]).frozen:
             self.mistaken(node, UsageError(f"{why_frozen(entry)}. It must run because {reason}."))
         elif (
-            (node.scope.cpus > 1 or node.scope.memory or node.scope.site)
+            node.scope.may_not_fit
             and node.kind in TASKS
             and (problem := self.routing.never_fits(node.scope))
         ):

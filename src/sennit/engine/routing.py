@@ -4,8 +4,8 @@ import functools
 
 from sennit.flow.scope import Scope
 from sennit.model.launch import Launch
-from sennit.model.sites import LOCAL
-from sennit.model.units import format_size
+from sennit.model.sites import ALLOCATION, LOCAL, PilotShape, SiteSettings
+from sennit.model.units import format_duration, format_size, plural
 
 
 class Routing:
@@ -14,28 +14,45 @@ class Routing:
         self._unusable = functools.cache(self._check)
 
     def site_of(self, scope: Scope) -> str:
-        """`retarget` leaves a task that asks for this machine, or is too large to move to it."""
-        target = self._launch.target
-        if target and scope.site != LOCAL and not (target == LOCAL and self._too_large(scope)):
-            return target
-        return scope.site or self._launch.site
+        """`retarget` leaves a task that asks for this machine, or could not start at the target."""
+        launch = self._launch
+        site = scope.site or launch.site
+        if (
+            launch.target
+            and scope.site != LOCAL
+            and not self._problem(self._as(launch.target), scope)
+        ):
+            site = launch.target
+        return self._as(site) if site == LOCAL else site
+
+    def _as(self, site: str) -> str:
+        return ALLOCATION if site == LOCAL and ALLOCATION in self._launch.sites else site
 
     def never_fits(self, scope: Scope) -> str:
-        """What a batch site has room for is its scheduler's to say."""
-        site = self.site_of(scope)
-        return self._too_large(scope) if site == LOCAL else self._unusable(site)
+        return self._problem(self.site_of(scope), scope)
+
+    def _problem(self, name: str, scope: Scope) -> str:
+        """What a batch job can have is its scheduler's to say."""
+        if name == LOCAL:
+            return self._too_large_here(scope)
+        site = self._launch.sites.get(name)
+        return (
+            _too_large_for_pilots(site, site.pilot, scope)
+            if site and site.pilot
+            else self._unusable(name)
+        )
 
     def _check(self, name: str) -> str:
         from sennit.sites.choosing import why_unknown
 
         return why_unknown(name, self._launch.sites)
 
-    def _too_large(self, scope: Scope) -> str:
-        wanted = max(scope.memory, default=0)
-        if scope.cpus > self._cpus:
+    def _too_large_here(self, scope: Scope) -> str:
+        wanted, option = max(scope.memory, default=0), "`mpi`" if scope.mpi else "`cpus`"
+        if scope.cores > self._cpus:
             return (
-                f"it needs {scope.cpus} cpus, and this run has {self._cpus}. "
-                f"Lower `cpus`, or pass -j {scope.cpus}"
+                f"it needs {scope.cores} cpus, and this run has {self._cpus}. "
+                f"Lower {option}, or pass -j {scope.cores}"
             )
         if wanted > self._memory:
             return (
@@ -43,3 +60,25 @@ class Routing:
                 f"{format_size(self._memory)}. Lower `memory`"
             )
         return ""
+
+
+def _too_large_for_pilots(site: SiteSettings, pilot: PilotShape, scope: Scope) -> str:
+    is_own, ranks = site.name == ALLOCATION, scope.mpi or 1
+    holder = "this allocation" if is_own else f"a pilot of {site.name}"
+    cure = "Ask for less" + ("" if is_own else f", or change the pilot at {site.places['pilot']}")
+    memory = max(scope.memory, default=0) / ranks
+    fit = min(
+        pilot.cpus // scope.cpus, pilot.memory // memory if pilot.memory and memory else ranks
+    )
+    if fit * pilot.nodes < ranks:
+        each = f" and {format_size(memory)}" if pilot.memory and memory else ""
+        has = f" and {format_size(pilot.memory)}" if each else ""
+        wanted = f"{f'{ranks} ranks of ' if scope.mpi else ''}{plural(scope.cpus, 'cpu')}{each}"
+        nodes = f"{plural(pilot.nodes, 'node')} of {plural(pilot.cpus, 'cpu')}{has}"
+        return f"it needs {wanted}, and {holder} has {nodes}. {cure}"
+    if (seconds := max(scope.time, default=0)) > pilot.time and not is_own:
+        return (
+            f"its time is {format_duration(seconds)}, and {holder} lasts "
+            f"{format_duration(pilot.time)}. {cure}"
+        )
+    return ""

@@ -17,7 +17,7 @@ from sennit.engine.ownership import Ownership, own
 from sennit.flow.params import Parameters
 from sennit.flow.workflow import Workflow
 from sennit.model.launch import Launch
-from sennit.model.sites import LOCAL
+from sennit.model.sites import ALLOCATION, LOCAL
 from sennit.store import journal, lease, mailbox
 from sennit.store.summary import Summary
 from sennit.system import files
@@ -50,7 +50,7 @@ def supervise(launch: Launch, workflow: Workflow, observer: Observer) -> Result:
         holding.enter_context(_holding_interrupt(launch.layout.state))
         stack.enter_context(fewer_collections())
         owner = stack.enter_context(own(launch.layout, observer.notice, launch))
-        if not owner.history.entries and launch.site == LOCAL:
+        if not owner.history.entries and launch.site == LOCAL and ALLOCATION not in launch.sites:
             owner.sites.local.worker()  # it starts while the flows do
         engine = Engine(owner, launch, workflow, observer)
         result = _watch(engine, owner, observer, holding)

@@ -30,6 +30,7 @@ _NAMING_OPTIONS = ("cwd", "props", "inputs", "outputs", "stdin", "stdout")
 _PROGRAM = re.compile(r"(?:\s*#.*\n)*[\s({]*(?:\w+=\S*\s+)*(?:\S*/)?([\w.+-]*)")
 _PASTED = re.compile(r"<Node '([^']*)' [a-z]+>")
 _VIEWS = {type({}.keys()), type({}.values()), type({}.items())}  # they cannot be pickled
+_TASK_OPTIONS = FILE_OPTIONS | {"mpi"}
 _FLOW_OPTIONS = frozenset({"limit"})
 _NO_OPTIONS: dict[str, Any] = {}
 
@@ -74,7 +75,8 @@ class Builder:
             node = self._command(parent, what, name, options, dependencies)
         if options:
             self._apply_file_options(node, options)
-        if (node.scope.cpus > 1 or node.scope.memory or node.scope.site) and not node.flow:
+            node.recipe.mpi = node.scope.mpi
+        if node.scope.may_not_fit and not node.flow:
             problem = self._tree.never_fits(node.scope)
             if problem and not success(self._tree.history.entries.get(node.path)):
                 raise UsageError(f"{node.path} can never start: {problem}.")
@@ -275,7 +277,7 @@ class Builder:
         return _checked("".join(it if it.isprintable() else "_" for it in name))
 
     def _apply_file_options(self, node: Node, options: dict[str, Any]) -> None:
-        if misplaced := (FILE_OPTIONS if node.flow else _FLOW_OPTIONS).intersection(options):
+        if misplaced := (_TASK_OPTIONS if node.flow else _FLOW_OPTIONS).intersection(options):
             cure = "the tasks in it" if node.flow else "the flow that holds its tasks"
             raise UsageError(
                 f"A {'flow' if node.flow else 'task'} has no {min(misplaced)}. Set it on {cure}."

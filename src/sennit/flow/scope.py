@@ -9,7 +9,7 @@ from sennit.core.feeder import Limit
 from sennit.model.layout import Layout
 from sennit.system.content import digest_of
 
-_REPLACED = ("wait", "cpus", "memory", "time", "retries", "priority", "site", "native")
+_REPLACED = ("wait", "cpus", "mpi", "memory", "time", "retries", "priority", "site", "native")
 
 
 class Scope(msgspec.Struct):
@@ -29,11 +29,19 @@ class Scope(msgspec.Struct):
     limits: tuple[Limit, ...] = ()
     site: str = ""  # empty for the run's own
     native: dict[str, tuple[str, ...]] | None = None
+    mpi: int = 0  # ranks; only a task has any
+    cores: int = 1  # of all its ranks
+
+    @property
+    def may_not_fit(self) -> bool:
+        return bool(self.cores > 1 or self.memory or self.time or self.site)
 
     def derive(
         self, options: dict[str, Any], layout: Layout, hide: Callable[[str], str]
     ) -> "Scope":
         changes = {name: options[name] for name in _REPLACED if name in options}
+        if "cpus" in options or "mpi" in options:
+            changes["cores"] = options.get("cpus", self.cpus) * options.get("mpi", 1)
         if "cwd" in options:
             changes["cwd"] = layout.relative(options["cwd"], self.cwd)
         if "props" in options:

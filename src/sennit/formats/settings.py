@@ -1,17 +1,19 @@
 """`sennit.toml`: in the user's config folder, beside the workflow, then in the run directory."""
 
+import contextlib
 import os
 import re
+import shlex
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from sennit.formats import text
 from sennit.model.errors import UsageError, suggest
 from sennit.model.options import parse_flags, whole
-from sennit.model.sites import LOCAL, SiteSettings
-from sennit.model.units import parse_duration
+from sennit.model.sites import ALLOCATION, LOCAL, PilotShape, SiteSettings
+from sennit.model.units import parse_duration, parse_size
 
-_NOT_BUILT = ("hosts", "gpus", "paths", "scan", "pilot", "launcher", "gpu_queue")
+_NOT_BUILT = ("hosts", "gpus", "paths", "scan", "gpu_queue")
 
 
 class Settings(NamedTuple):
@@ -45,6 +47,32 @@ def _period(value: Any) -> float:
     return seconds
 
 
+def _launcher(value: Any) -> tuple[str, ...]:
+    with contextlib.suppress(ValueError):
+        if words := parse_flags(shlex.split(value) if isinstance(value, str) else value):
+            return words
+    raise ValueError('a program and its flags, such as "srun --mpi=pmi2"')
+
+
+def _pilot(value: Any) -> PilotShape:
+    parsers: dict[str, Callable[[Any], Any]] = {
+        **dict.fromkeys(("nodes", "cpus", "max"), whole(1)),
+        "time": _period,
+        "memory": parse_size,
+        "idle": parse_duration,
+    }
+    example = 'a table such as { nodes = 2, cpus = 64, time = "2h", max = 8 }'
+    if not isinstance(value, dict) or not {"cpus", "time"} <= value.keys() <= parsers.keys():
+        raise ValueError(f"{example}, which needs cpus and time, and may have memory and idle")
+    shape = {}
+    for name, given in value.items():
+        try:
+            shape[name] = parsers[name](given)
+        except ValueError as wanted:
+            raise ValueError(f"a table whose {name} is {wanted}") from None
+    return PilotShape(**shape)
+
+
 _OF_A_SITE: dict[str, Callable[[Any], Any]] = {
     "scheduler": _word,
     "queue": _word,
@@ -57,6 +85,8 @@ _OF_A_SITE: dict[str, Callable[[Any], Any]] = {
     "poll": _period,
     "timeout": _period,
     "file_wait": parse_duration,
+    "launcher": _launcher,
+    "pilot": _pilot,
 }
 
 
@@ -92,7 +122,7 @@ def read(workflow_file: str, root: str) -> Settings:
 def _site(name: str, table: dict[str, _Given], header: str) -> SiteSettings:
     from sennit.sites import schedulers
 
-    if name == LOCAL or not name:
+    if name in (LOCAL, ALLOCATION, ""):
         raise UsageError(f"{header}: a batch site cannot be called {name!r}. Choose another name.")
     chosen = table.get("scheduler", _Given(name, header))
     scheduler = _parsed("scheduler", chosen, _word)

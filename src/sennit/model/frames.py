@@ -46,6 +46,13 @@ class Files(Data):
     strict: bool = True  # give the task back if a watched file changes before it starts
 
 
+class Mpi(Data, frozen=True):  # type: ignore[misc]
+    ranks: int
+    cpus: int  # for each rank
+    launcher: tuple[str, ...] = ()  # the site's
+    hosts: tuple[tuple[str, int], ...] = ()  # with their ranks; by default, all of the worker's own
+
+
 class Start(Data, tag="start"):
     ticket: int  # names this attempt; never reused in a run
     path: str
@@ -63,6 +70,8 @@ class Start(Data, tag="start"):
     results: list[Blob] | None = None  # of the nodes among the arguments
     files: Files | None = None
     native: dict[str, tuple[str, ...]] | None = None  # by site or scheduler, or under "" for any
+    mpi: Mpi | None = None  # `cpus` and `memory` are then what its ranks book with this worker
+    nodes: int = 1  # of a pilot
 
 
 class Cancel(Data, tag="cancel"):
@@ -119,8 +128,19 @@ class Closed(Data, tag="closed"):
     running: list[int]
 
 
+class Hello(Data, tag="hello"):
+    """From a pilot's node, when it starts and after each `Recall`."""
+
+    host: str
+    job: str
+    cpus: int
+    memory: int
+    seconds: float  # that are left for tasks
+
+
 Order = Start | Cancel | Recall | Capacity
 Report = Started | Ended | Released | Closed
+NodeReport = Report | Hello
 
 T = TypeVar("T")
 _encoder = msgspec.json.Encoder()

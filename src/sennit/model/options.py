@@ -117,6 +117,7 @@ OPTIONS = {
     "stdout": Option(parse_path, _TEXT),
     "stderr": Option(parse_path, _TEXT),
     "cpus": Option(whole(1), {"type": "integer", "minimum": 1}),
+    "mpi": Option(whole(1), {"type": "integer", "minimum": 1}),
     "memory": Option(_per_attempt(parse_size), _one_or_more(_AMOUNT)),
     "time": Option(_per_attempt(parse_duration), _one_or_more(_AMOUNT)),
     "retries": Option(whole(0), {"type": "integer", "minimum": 0}),
@@ -128,7 +129,7 @@ OPTIONS = {
     "limit": Option(whole(1), {"type": "integer", "minimum": 1}),
 }
 FILE_OPTIONS = frozenset({"inputs", "outputs", "stdin", "stdout", "stderr"})
-_NOT_BUILT = "mpi gpus gpu_memory prefer_gpu cpu_fallback gpu_wait container scratch scan"
+_NOT_BUILT = "gpus gpu_memory prefer_gpu cpu_fallback gpu_wait container scratch scan"
 
 
 def parse_options(given: Mapping[str, Any]) -> dict[str, Any]:

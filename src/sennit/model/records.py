@@ -21,6 +21,7 @@ class Recipe(Data):
     props: dict[str, str] | None = None
     env: dict[str, str] | None = None  # digests, because values may be secret
     streams: tuple[str | None, str | None] | None = None
+    mpi: int = 0
 
 
 class Spec(Data):
@@ -69,6 +70,8 @@ class Attempt(Data, tag="attempt"):
     job: str = ""  # its id in a scheduler
     host: str = ""  # ... and its node there
     original: "Attempt | None" = None  # then, the recipe, inputs and scripts that it really had
+    pilot: str = ""  # the token of the pilot that it was handed to
+    nodes: dict[int, int] | None = None  # ... and its ranks on each node there
 
 
 class Param(Data):
@@ -216,13 +219,26 @@ class Hired(Data, tag="hired"):
 
 
 class Submitted(Data, tag="submitted"):
-    """An array of batch jobs. It is journalled before it is submitted, and again with its ids."""
+    """An array of batch jobs. It is journalled before it is submitted, and again with its ids.
+
+    A pilot is no attempt, and has a ticket below zero.
+    """
 
     token: str
     site: str
     scheduler: str
     tickets: list[int]
     jobs: list[str] = []
+
+
+class Handed(Data, tag="handed"):
+    """Attempts are about to go to the worker on a pilot's node."""
+
+    tickets: list[int]
+    token: str
+    nodes: dict[int, int]  # the ranks of each, by its number in the pilot; the first starts them
+    job: str
+    host: str
 
 
 class Settled(Data, tag="settled"):
@@ -264,6 +280,7 @@ Record = (
     | Restoring
     | Hired
     | Submitted
+    | Handed
     | Settled
     | Requeued
     | Clock

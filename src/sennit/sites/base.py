@@ -30,6 +30,7 @@ class Books(NamedTuple):
     layout: Layout
     history: History
     record: Callable[[Record], None]
+    commit: Callable[[], None]
     persist: Callable[[], None]  # what was recorded then survives even the death of this host
     is_committed: Callable[[], bool]
     notify: Callable[[str], None]

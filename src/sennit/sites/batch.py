@@ -1,6 +1,7 @@
 """A site where each task is a job of a batch scheduler, and like tasks form an array."""
 
 import contextlib
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -30,6 +31,8 @@ SLOW_ACCOUNTS = 3  # seconds; accounts that take longer are asked only about job
 
 class BatchSite:
     """All of its state belongs to the engine's thread. Only the scheduler's calls run aside."""
+
+    patience, why_spent = math.inf, ""
 
     def __init__(
         self,
@@ -68,16 +71,25 @@ class BatchSite:
         self._settle(submission.token)
 
     def _track(self, submission: Submitted, seconds: float) -> list[Tracked]:
-        token, live = submission.token, self._books.history.live
+        token = submission.token
         array = self._arrays[token] = {
-            number: Tracked(Slot(self._layout, token, number), live[ticket], self.settings, seconds)
-            for number, ticket in enumerate(submission.tickets)
-            if ticket in live
+            number: Tracked(Slot(self._layout, token, number), attempt, self.settings, seconds)
+            for number, attempt in enumerate(map(self._attempt, submission.tickets))
+            if attempt
         }
+        for number, id in enumerate(submission.jobs):
+            if number in array:
+                array[number].id = array[number].id or id
         self._tokens.add(token)
         self._jobs.update((job.ticket, job) for job in array.values())
         self._waiting.update(job for job in array.values() if job.is_waiting)
         return list(array.values())
+
+    def _attempt(self, ticket: int) -> Attempt | None:
+        return self._books.history.live.get(ticket)
+
+    def _largest(self) -> int:
+        return min(self._largest_array, self._pace.most)
 
     # What the engine asks
 
@@ -137,14 +149,13 @@ class BatchSite:
     def has_jobs(self) -> bool:
         return bool(self._jobs)
 
-    @property
-    def is_cancelling(self) -> bool:
-        return bool(self._to_cancel or self._submitting) and self._cancel_failures < MOST_CANCELS
+    def leave(self) -> None:
+        self.release_unsent()
 
-    def go_on_cancelling(self) -> None:
-        self._errands.finish()
-        if not self._errands.is_busy:
-            self._cancel_if_due()
+    @property
+    def is_leaving(self) -> bool:
+        """Jobs that were taken back do nothing if they start, but should not stay in the queue."""
+        return bool(self._to_cancel or self._submitting) and self._cancel_failures < MOST_CANCELS
 
     @property
     def trouble(self) -> str:
@@ -164,13 +175,16 @@ class BatchSite:
     def _read_news(self) -> None:
         for name in files.listing(self._layout.at("jobs", NEWS)) if self._jobs else ():
             token, _, number = name.partition(".")
-            if token in self._tokens:
+            if token in self._tokens and number.isdigit():
                 files.remove(self._layout.at("jobs", NEWS, name))
-                if number.isdigit() and (job := self._arrays.get(token, {}).get(int(number))):
-                    self._read(job)
-                    if not job.began:  # its setup may have failed
-                        self._closing.add(job)
-                    self._pace.stir(self._clock())
+                self._on_news(token, int(number))
+
+    def _on_news(self, token: str, number: int) -> None:
+        if job := self._arrays.get(token, {}).get(number):
+            self._read(job)
+            if not job.began:  # its setup may have failed
+                self._closing.add(job)
+            self._pace.stir(self._clock())
 
     def _read(self, job: Tracked) -> None:
         self._records += job.read(self._clock())
@@ -239,7 +253,7 @@ class BatchSite:
         return True
 
     def _submit(self) -> None:
-        site, most = self.settings, min(self._largest_array, self._pace.most)
+        site, most = self.settings, self._largest()
         request, orders = request_for(site, self._unsent.values(), most)
         token = request.token
         submission = Submitted(token, site.name, site.scheduler, [it.ticket for it in orders])

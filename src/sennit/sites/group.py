@@ -1,5 +1,6 @@
 """All the sites of a run: this machine, and the batch sites that are in use."""
 
+import math
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 from sennit.model.errors import SennitError
 from sennit.model.frames import Capacity, Released
 from sennit.model.records import Attempt, Record
-from sennit.model.sites import AT_SITE, LOCAL, SiteSettings
+from sennit.model.sites import ALLOCATION, AT_SITE, LOCAL, SiteSettings
 from sennit.sites.base import Books, Site
 from sennit.sites.local import LocalSite
 from sennit.system import files
@@ -18,13 +19,15 @@ from sennit.system.slot import NEWS
 
 if TYPE_CHECKING:
     from sennit.sites.batch import BatchSite
+    from sennit.sites.pilots import PilotSite
 
 
 class Sites:
     def __init__(self, books: Books, size: Capacity, settings: Mapping[str, SiteSettings]) -> None:
         self._books, self._settings = books, dict(settings)
         self.local = LocalSite(books, size)
-        self._batch: dict[tuple[str, str], BatchSite] = {}  # a name may have changed its scheduler
+        # By name, scheduler and whether it has pilots: settings may change under adopted jobs.
+        self._batch: dict[tuple[str, str, bool], BatchSite | PilotSite] = {}
         self._limits: dict[str, dict[str, int]] = {}  # by site, or under "" for all
         self.on_news: Callable[[], None] = lambda: None  # called from any thread
 
@@ -33,17 +36,21 @@ class Sites:
         history = self._books.history
         self._sweep_jobs()
         submitted = {ticket for it in history.submissions.values() for ticket in it.tickets}
-        held = {ticket for ticket, it in history.live.items() if it.worker.startswith(AT_SITE)}
+        held = {
+            ticket
+            for ticket, it in history.live.items()
+            if it.worker.startswith(AT_SITE) and it.pilot not in history.submissions
+        }
         if unsent := sorted(held - submitted):
             self._books.record(Released(unsent))
         for submission in list(history.submissions.values()):
             site = self._settings_of(submission.site)
             if site.scheduler != submission.scheduler:
                 site = SiteSettings(submission.site, submission.scheduler)
-            self._open(site).adopt(submission)
+            self._open(site, has_pilots=submission.tickets[0] < 0).adopt(submission)
 
     def get(self, name: str) -> Site:
-        return self.local if name == LOCAL else self._open(self._settings_of(name))
+        return self.local if name == LOCAL else self._remote(name)
 
     def describe(self, site: SiteSettings) -> None:
         """For a site that may have been added to the settings since the engine read them."""
@@ -52,23 +59,29 @@ class Sites:
     def _settings_of(self, name: str) -> SiteSettings:
         return self._settings.get(name) or SiteSettings(name, name)
 
-    def _open(self, site: SiteSettings) -> "BatchSite":
-        key = site.name, site.scheduler
+    def _open(self, site: SiteSettings, has_pilots: bool = False) -> "BatchSite | PilotSite":
+        key = site.name, site.scheduler, has_pilots
         if key not in self._batch:
-            from sennit.sites import schedulers
-            from sennit.sites.batch import BatchSite
-            from sennit.sites.errands import Errands
+            from sennit.sites import batch, errands, pilots, schedulers, within
 
-            errands = Errands(lambda: self.on_news())
-            scheduler = schedulers.load(site.scheduler)
-            self._batch[key] = BatchSite(self._books, self._limited(site), scheduler, errands)
+            is_within = site.scheduler == ALLOCATION
+            self._batch[key] = (pilots.PilotSite if has_pilots else batch.BatchSite)(
+                self._books,
+                self._limited(site),
+                within.Within() if is_within else schedulers.load(site.scheduler),
+                errands.Errands(lambda: self.on_news()),
+            )
         return self._batch[key]
+
+    def _remote(self, name: str) -> "BatchSite | PilotSite":
+        site = self._settings_of(name)
+        return self._open(site, has_pilots=site.pilot is not None)
 
     def window(self, name: str) -> int:
         """How many tasks the site may hold now."""
         if name == LOCAL:
             return self._limits_of(LOCAL).get("max_running", sys.maxsize)
-        return self._open(self._settings_of(name)).window()
+        return self._remote(name).window()
 
     def limit(self, name: str, limits: dict[str, int]) -> None:
         """What is already in a scheduler's queue keeps its place there."""
@@ -109,6 +122,16 @@ class Sites:
         return any(site.is_calling for site in self._batch.values())
 
     @property
+    def patience(self) -> float:
+        """Seconds until some site is worth collecting from, if any is sooner than usual."""
+        return min((site.patience for site in self._batch.values()), default=math.inf)
+
+    @property
+    def why_spent(self) -> str:
+        """Once the engine's own allocation is of no more use."""
+        return "".join(site.why_spent for site in self._batch.values())
+
+    @property
     def trouble(self) -> str:
         """Safe from any thread."""
         return " ".join(filter(None, (site.trouble for site in list(self._batch.values()))))
@@ -124,12 +147,13 @@ class Sites:
             raise SennitError("\n".join([*survivors, cure]))
 
     def dismiss(self) -> None:
-        """Jobs that were taken back do nothing if they start, but should leave the queue."""
         self.local.dismiss()
-        while cancelling := [site for site in self._batch.values() if site.is_cancelling]:
+        for site in self._batch.values():
+            site.leave()
+        while leaving := [site for site in self._batch.values() if site.is_leaving]:
             time.sleep(0.01)
-            for site in cancelling:
-                site.go_on_cancelling()
+            for record in (it for site in leaving for it in site.collect()):
+                self._books.record(record)
 
     def sweep(self) -> None:
         """Remove the files of workers and jobs that are gone. The journal must be on disk first."""

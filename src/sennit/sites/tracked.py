@@ -5,18 +5,16 @@ the job, since a task may take a signal, or lose a process, and still exit with 
 """
 
 import contextlib
-import os
 
 from msgspec.structs import replace
 
-from sennit.model.frames import ABSENT, Ended, Ref, Released, Started
+from sennit.model.frames import Ended, Released, Started
 from sennit.model.records import Attempt, Record, Requeued
 from sennit.model.sites import SiteSettings
 from sennit.model.states import Cause
-from sennit.model.units import format_duration
 from sennit.sites.schedulers.base import Job
-from sennit.system import blobs, content
-from sennit.system.slot import ENGINE, Slot, look_again, starts_in
+from sennit.sites.visibility import once_visible
+from sennit.system.slot import ENGINE, Slot, starts_in
 
 # Waits, in multiples of the site's `poll`:
 FOR_RECORD = 5  # of a job that the scheduler says has ended
@@ -183,36 +181,7 @@ class Tracked:
         return ""
 
     def _once_visible(self, ended: Ended, now: float) -> Ended | None:
-        layout = self.slot.layout
-        late = [
-            file
-            for file, written in (ended.outputs or {}).items()
-            if written.signature != ABSENT and not _shows(layout.on_disk(file), written.signature)
-        ]
-        refs = [it for it in (ended.result, ended.stdout, ended.stderr) if type(it) is Ref]
-        unread = [ref for ref in refs if not blobs.intact(layout.state, ref)]
-        if not late and not unread:
-            return ended
-        for path in [*map(layout.on_disk, late[:100]), *(layout.at(it.file) for it in unread)]:
-            look_again(path)
-        if self._late_since is None:
-            self._late_since = now
-        if now - self._late_since < self._site.file_wait:
-            return None
-        wait = format_duration(self._site.file_wait)
-        cure = f"did not appear here within {wait}. Is it on a shared disk? If so, raise file_wait"
-        for file in late:
-            if not os.path.lexists(layout.on_disk(file)):
-                return self._overruled(ended, "missing-output", f"its output {file} {cure}")
-        if ended.result in unread:
-            return self._overruled(ended, "transfer", f"its result {cure}")
-        return ended
-
-
-def _shows(path: str, signature: str) -> bool:
-    """Two hosts may disagree on a file's times for good, but not on its size."""
-    if content.signature(path) == signature:
-        return True
-    look_again(path)
-    found = content.signature(path)
-    return found != ABSENT and content.size_in(found) == content.size_in(signature)
+        since = now if self._late_since is None else self._late_since
+        seen = once_visible(self.slot.layout, ended, now - since, self._site.file_wait)
+        self._late_since = None if seen and since == now else since
+        return seen

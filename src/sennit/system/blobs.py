@@ -27,6 +27,7 @@ class Pack:
             self._fd = files.open_to_append(os.path.join(self._state, self._name), self._mode)
         offset = os.lseek(self._fd, 0, os.SEEK_END)
         files.write_all(self._fd, data)
+        files.flush(self._fd)
         return Ref(self._name, offset, len(data))
 
     def _put_alone(self, data: bytes) -> Ref:

@@ -32,6 +32,11 @@ def write_all(fd: int, data: bytes) -> None:
         rest = rest[os.write(fd, rest) :]
 
 
+def flush(fd: int) -> None:
+    """Let other hosts see what is in a file that stays open. NFS sends it at each close."""
+    os.close(os.dup(fd))
+
+
 def beside(path: str) -> str:
     """A temporary name from which a rename to `path` is atomic."""
     return os.path.join(os.path.dirname(path), f".sennit-{os.urandom(6).hex()}")

@@ -9,11 +9,12 @@ import contextlib
 import os
 from typing import NamedTuple
 
-from sennit.model.frames import Ended, Report
+from sennit.model.frames import Ended, Report, Started
 from sennit.model.layout import Layout
 from sennit.system.spool import Tail
 
 ENGINE = "engine"
+SILENCE = 60.0  # seconds without an order, after which an idle node leaves its pilot
 NEWS = "news"  # a folder of markers, so that an engine need not look at every job
 
 
@@ -31,6 +32,10 @@ class Slot(NamedTuple):
 
     def reports(self) -> list[Report]:
         return Tail[Report](self.file("spool"), Report).read()
+
+    def started(self) -> Started:
+        """For the job itself."""
+        return next(it for it in reversed(self.reports()) if type(it) is Started)
 
     def claim(self, start: int, claimant: str) -> bool:
         try:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 WORKER_VARIABLE = "SENNIT_WORKER"  # every process of every task inherits these
 TASK_VARIABLE = "SENNIT_TASK"
+_JOB_VARIABLES = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "JOB_ID", "_CONDOR_JOB_AD")
 _APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND
 _PACKAGES = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 _IS_UTF8 = sys.getfilesystemencoding() in ("utf-8", "ascii")  # else names follow the locale
@@ -46,6 +47,10 @@ def worker_command(python: str, module: str, *arguments: str) -> list[str]:
 def environment_outside_tasks() -> dict[str, str]:
     """For a process that must not be taken for part of the task that we may be running in."""
     return {k: v for k, v in os.environ.items() if k not in (WORKER_VARIABLE, TASK_VARIABLE)}
+
+
+def is_in_a_job() -> bool:
+    return any(name in os.environ for name in _JOB_VARIABLES)
 
 
 def recruit_early() -> None:

@@ -68,7 +68,6 @@ def _lead(slot: Slot, order: Start, job: str, host: str, file_wait: float) -> No
     os.dup2(theirs, 0)
     for fd in (theirs, ours):
         os.close(fd)
-    os.environ["SENNIT_WORKER"] = slot.worker
     SingleWorker(slot, order, job, host or os.uname().nodename, file_wait).run()
     os._exit(0)
 

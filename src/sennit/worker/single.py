@@ -1,13 +1,12 @@
-"""A worker for one task, inside a batch job."""
+"""Workers inside a batch job, and the one that has a single task."""
 
-import contextlib
 import os
 import signal
 import time
 from collections.abc import Iterable
 
 from sennit.model.frames import ABSENT, Report, Start, Started
-from sennit.system import content
+from sennit.system import content, files
 from sennit.system.slot import Slot, look_again
 from sennit.worker.jobs import Job
 from sennit.worker.loop import Worker
@@ -17,12 +16,14 @@ ENDING = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR2, signal.S
 SIGNAL_LAG = 0.01  # seconds; a scheduler signals a job's processes one by one
 
 
-class SingleWorker(Worker):
-    def __init__(self, slot: Slot, order: Start, job: str, host: str, file_wait: float) -> None:
+class JobWorker(Worker):
+    """No engine is attached. Its input is a pipe from the job's leader, and its doorbell a file."""
+
+    def __init__(self, slot: Slot, file_wait: float) -> None:
+        os.environ["SENNIT_WORKER"] = slot.worker
         super().__init__(slot.layout, slot.worker)
-        self._slot, self._job, self._host, self._file_wait = slot, job, host, file_wait
+        self._slot, self._file_wait = slot, file_wait
         self._signalled = False
-        self._backlog.push(order)
 
     def _listen(self) -> int:
         signals = super()._listen()
@@ -36,11 +37,24 @@ class SingleWorker(Worker):
             self._on_signals(bytes([signal.SIGQUIT]))
 
     def _serve_next_engine(self, now: float) -> None:
-        """An engine reaches a job only through the scheduler."""
+        """To a job, one engine is as good as another."""
+
+    def _ring(self) -> None:
+        self._news = self._endings = False
+        self._lead = self._backlog.count
+        files.flush(self._spool.fd)
+        self._slot.announce()
+
+
+class SingleWorker(JobWorker):
+    def __init__(self, slot: Slot, order: Start, job: str, host: str, file_wait: float) -> None:
+        super().__init__(slot, file_wait)
+        self._job, self._host = job, host
+        self._backlog.push(order)
 
     def _start(self, order: Start) -> None:
-        if files := order.files:
-            self._await([name for name, mark in files.watched.items() if mark])
+        if order.files:
+            self._await([name for name, mark in order.files.watched.items() if mark])
         super()._start(order)
 
     def _finish(self, job: Job) -> None:
@@ -71,9 +85,3 @@ class SingleWorker(Worker):
             if type(report) is Started:
                 report.job, report.host = self._job, self._host
         super()._write_reports()
-
-    def _ring(self) -> None:
-        self._news = self._endings = False
-        with contextlib.suppress(OSError):
-            os.close(os.dup(self._spool.fd))  # NFS sends what was written at each close
-        self._slot.announce()

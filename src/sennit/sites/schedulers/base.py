@@ -13,13 +13,15 @@ class Request(NamedTuple):
     token: str  # the jobs' name: 13 lower-case letters and digits, a letter first
     script: str  # an executable bash script in the current folder, by a plain name
     count: int = 1  # type: ignore[assignment]
-    cpus: int = 1  # on one node
+    cpus: int = 1  # on each node, or for each rank
     memory: int = 0  # bytes for each job; 0 leaves it to the site
     seconds: float = 0  # 0 leaves it to the site
     queue: str = ""
     account: str = ""
     native: Sequence[str] = ()  # the user's own flags, which go last so that they win
     options: Mapping[str, str] = {}  # the site's settings that the plug-in names in `options`
+    nodes: int = 1  # for a pilot; `memory` is then for each
+    ranks: int = 0  # for an MPI task, on as many nodes as it takes; `memory` is for all together
 
 
 class Job(NamedTuple):

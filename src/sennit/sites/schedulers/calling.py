@@ -8,11 +8,12 @@ import subprocess
 from collections.abc import Mapping, Sequence
 
 from sennit.sites.schedulers.base import NoAnswer, Reply
+from sennit.system import spawning
 
 # What the job or session that we are in was given. A new job would mistake it for its own.
 _INHERITED = re.compile(
     r"(SLURM|SLURMD|SRUN|PBS|LSB|SGE_TASK|SGE_O|SGE_STD[A-Z]+|_CONDOR|PMI|PMIX|OMPI_COMM)_.*"
-    r"|SENNIT_(TASK|ATTEMPT|SEED|CPUS|GPU_ENABLED|WORKER)|.*_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL"
+    r"|SENNIT_(TASK|ATTEMPT|SEED|CPUS|GPU_ENABLED|WORKER|DEADLINE|WITHIN)|.*_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL"
     r"|ZE_AFFINITY_MASK|JOB_(ID|NAME|SCRIPT)|NSLOTS|NHOSTS|NCPUS|PE|PE_HOSTFILE|QUEUE"
     r"|TMPDIR|TMP|TEMP|HOSTNAME|XDG_RUNTIME_DIR|DISPLAY|PWD|OLDPWD|SHLVL|_"
     # And the user's habits that would hide jobs from a query, or change what a submission is.
@@ -22,11 +23,10 @@ _FINDS_THE_SCHEDULER = re.compile(
     r"SLURM_(CONF|CONF_SERVER|JWT|CLUSTERS)|PBS_(CONF_FILE|SERVER|DEFAULT|EXEC)|LSB_DEFAULT.*"
 )
 _THREAD_COUNTS = re.compile(r"(OMP|OPENBLAS|MKL)_NUM_THREADS")
-_IN_A_JOB = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "JOB_ID", "_CONDOR_JOB_AD", "SENNIT_TASK")
 
 
 def cleaned_environment() -> dict[str, str]:
-    in_a_job = any(name in os.environ for name in _IN_A_JOB)
+    in_a_job = spawning.is_in_a_job() or spawning.TASK_VARIABLE in os.environ
     return {
         name: value
         for name, value in os.environ.items()

@@ -86,7 +86,8 @@ class Slurm:
             )
         yield from ("--parsable", f"--job-name={request.token}")
         yield from ("--output=/dev/null", "--error=/dev/null")
-        yield from ("--nodes=1", "--ntasks=1", f"--cpus-per-task={request.cpus}")
+        yield from (f"--nodes={request.nodes}", "--ntasks-per-node=1")
+        yield f"--cpus-per-task={request.cpus}"
         if request.count > 1:
             yield f"--array=0-{request.count - 1}"
         # sbatch refuses --mem beside --mem-per-cpu or --mem-per-gpu.
