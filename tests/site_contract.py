@@ -9,7 +9,7 @@ HOLD = "echo $SENNIT_TASK >> $WITNESS; until [ -e $GATES/$SENNIT_TASK ]; do slee
 
 
 class SiteContract:
-    name = "cluster"
+    name, jobs_for_four_tasks = "cluster", 4
 
     @pytest.fixture(autouse=True)
     def _settings(self, project, site):
@@ -47,7 +47,7 @@ class SiteContract:
         tasks = self.tasks(project).values()
         assert all(task["host"] and task["attempts"] == 1 for task in tasks)
         ids = {task["job_id"] for task in tasks}
-        assert ids == {None} if self.name == "local" else len(ids - {None}) == 4
+        assert len(ids - {None}) == self.jobs_for_four_tasks
         assert not list(project.dir.glob(".sennit/flow/jobs/*"))
         assert project.ran() == ["2", "3", "say"]
         project.run()

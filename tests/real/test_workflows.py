@@ -7,7 +7,7 @@ from site_contract import BatchContract, SiteContract
 
 
 class TestLocal(SiteContract):
-    name = "local"
+    name, jobs_for_four_tasks = "local", 0
 
     @pytest.fixture
     def site(self):
