@@ -18,7 +18,7 @@ def outcome(entry: Entry | None) -> Attempt | None:
 
 
 def success(entry: Entry | None) -> Attempt | None:
-    last = outcome(entry)
+    last = entry.attempts[-1] if entry and entry.attempts else None
     return last if last and last.ended and last.ended.succeeded else None
 
 
@@ -58,13 +58,13 @@ class History:
             r.Requeued: self._on_requeued,
             r.Handed: self._on_handed,
             r.Settled: self._on_settled,
+            r.Placed: self._on_placed,
             r.Finished: lambda it: setattr(self, "finished", it),
             r.Remembered: lambda it: setattr(self, "remembered", it.params),
             r.Restoring: lambda it: setattr(self, "restoring", it.wanted),
             r.Arriving: lambda it: setattr(self, "arriving", it.files),
             r.Code: lambda it: self.code.update({it.key: it.parts}),
             r.Hashed: lambda it: self.hashes.update({it.file: it.content}),
-            r.Placed: lambda it: self.placed.update({it.file: it}),
             r.Hired: lambda it: self.workers.update({it.worker: it}),
             r.Aliased: lambda it: self.aliases.update({it.path: it.pinned}),
             r.Merged: lambda it: self.merges.update({it.under: it}),
@@ -117,13 +117,21 @@ class History:
         return None
 
     def as_records(self, worker: str, reports: list[Report]) -> list[r.Record]:
-        """When a worker closes, all that was assigned to it and is not running is released."""
+        """When a worker closes, all that was assigned to it and is not running is released.
+
+        A success says all that its start did, unless that named a job.
+        """
+        done = {it.ticket for it in reports if type(it) is Ended and it.succeeded}
 
         def released(closed: Closed) -> Released:
             held = {ticket for ticket, attempt in self.live.items() if attempt.worker == worker}
             return Released(sorted(held.difference(closed.running)))
 
-        return [released(it) if isinstance(it, Closed) else it for it in reports]
+        return [
+            released(it) if isinstance(it, Closed) else it
+            for it in reports
+            if type(it) is not Started or it.job or it.ticket not in done
+        ]
 
     def _move(self, entry: Entry, state: State) -> None:
         if entry.spec.kind in TASKS and not entry.shelved:
@@ -151,7 +159,7 @@ class History:
 
     def _on_attempt(self, attempt: Attempt) -> None:
         if entry := self.entries.get(attempt.path):
-            attempt.recipe = entry.spec.recipe
+            attempt.path, attempt.recipe = entry.path, entry.spec.recipe  # one copy of each
             entry.live = self.live[attempt.ticket] = attempt
             entry.seed, entry.note, entry.cause = attempt.seed, "", None
             if entry.state != "queued":
@@ -175,10 +183,10 @@ class History:
         attempt.ended, attempt.stamp = ended, self.clock
         attempt.began = ended.began or attempt.began
         if ended.outputs is not None:
-            attempt.outputs = {file: content.digest for file, content in ended.outputs.items()}
-            self.hashes.update(ended.outputs)
-            for file, digest in attempt.outputs.items():
-                self._place(file, digest)
+            attempt.outputs = {}
+            for file, content in ended.outputs.items():
+                attempt.outputs[file], self.hashes[file] = content.digest, content
+                self._place(file, content.digest)
             ended.outputs = None
         for name in ended.changed:
             for digests in (attempt.inputs, attempt.scripts):
@@ -268,6 +276,9 @@ class History:
 
     def _on_clock(self, clock: r.Clock) -> None:
         self.clock = max(self.clock, clock.stamp)
+
+    def _on_placed(self, placed: r.Placed) -> None:
+        self.placed[placed.file] = placed
 
     def _place(self, file: str, digest: str) -> None:
         before = self.placed.get(file)

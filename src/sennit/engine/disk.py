@@ -41,9 +41,10 @@ class Disk:
         self._listings.clear()
 
     def signature(self, file: str) -> str:
-        if file not in self._signatures:
-            self._signatures[file] = content.signature(self._path(file))
-        return self._signatures[file]
+        found = self._signatures.get(file)
+        if found is None:
+            found = self._signatures[file] = content.signature(self._path(file))
+        return found
 
     def listing(self, name: str, follow_links: bool = True) -> list[str]:
         """Of a folder. Where a link in an output leads is not the task's own."""
@@ -123,5 +124,6 @@ class Disk:
                 callback()
 
     def _path(self, file: str) -> str:
-        file = self.elsewhere.get(file, file)
-        return file if file.startswith("/") else f"{self._root}/{file}"
+        if self.elsewhere:
+            file = self.elsewhere.get(file, file)
+        return file if file[:1] == "/" else f"{self._root}/{file}"

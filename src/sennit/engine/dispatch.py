@@ -244,8 +244,8 @@ class Dispatcher:
         watched = {name: content.mark_in(it.signature) for name, it in scripts.items()}
         files = Files(watched, strict=self._bounces.get(node, 0) < MOST_BOUNCES)
         if node.files:
-            inputs, files.outputs, files.streams = node.files
-            watched |= {name: self._disk.mark(name) for name in inputs}
+            files.outputs, files.streams = node.files.outputs, node.files.streams
+            watched |= {name: self._disk.mark(name) for name in node.files.inputs}
             files.rewritten = tuple(node.files.rewritten())
         return files
 

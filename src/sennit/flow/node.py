@@ -5,7 +5,9 @@ import os
 from collections.abc import Callable, Coroutine, Generator, Iterable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
+
+import msgspec
 
 from sennit.core.graph import Vertex
 from sennit.flow.scope import Scope
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 PathLike = str | os.PathLike[str]
 
 
-class Declared(NamedTuple):
+class Declared(msgspec.Struct, gc=False):
     """A node's files, by the names that the run knows them by."""
 
     inputs: tuple[str, ...]

@@ -7,6 +7,7 @@ import msgspec
 
 from sennit.core.feeder import Limit
 from sennit.model.layout import Layout
+from sennit.model.options import FILE_OPTIONS
 from sennit.system.content import digest_of
 
 _REPLACED = ("wait", "cpus", "mpi", "memory", "time", "retries", "priority", "site", "native")
@@ -31,14 +32,13 @@ class Scope(msgspec.Struct):
     native: dict[str, tuple[str, ...]] | None = None
     mpi: int = 0  # ranks; only a task has any
     cores: int = 1  # of all its ranks
-
-    @property
-    def may_not_fit(self) -> bool:
-        return bool(self.cores > 1 or self.memory or self.time or self.site)
+    may_not_fit: bool = False  # it asks for more than any site is sure to have
 
     def derive(
         self, options: dict[str, Any], layout: Layout, hide: Callable[[str], str]
     ) -> "Scope":
+        if FILE_OPTIONS.issuperset(options):
+            return self
         changes = {name: options[name] for name in _REPLACED if name in options}
         if "cpus" in options or "mpi" in options:
             changes["cores"] = options.get("cpus", self.cpus) * options.get("mpi", 1)
@@ -53,7 +53,9 @@ class Scope(msgspec.Struct):
             changes["env_digests"] = (self.env_digests or {}) | digests
         if "limit" in options:
             changes["limits"] = (*self.limits, Limit(options["limit"]))
-        return msgspec.structs.replace(self, **changes) if changes else self
+        scope = msgspec.structs.replace(self, **changes)
+        scope.may_not_fit = bool(scope.cores > 1 or scope.memory or scope.time or scope.site)
+        return scope
 
     def with_parameters(self, values: dict[str, Any]) -> "Scope":
         """As if the run had been given these."""

@@ -58,6 +58,7 @@ class Strand(asyncio.Task[Any]):
         return super().exception()
 
 
-def current() -> Strand | None:
-    task = asyncio.current_task()
+def current(loop: asyncio.AbstractEventLoop | None = None) -> Strand | None:
+    """Finding the loop costs a system call."""
+    task = asyncio.current_task(loop)
     return task if type(task) is Strand else None

@@ -158,16 +158,18 @@ class Tree:
     # Awaiting
 
     def wait(self, node: Node) -> Generator[Any, None, None]:
-        strand = strands.current()
+        strand = strands.current(self._loop)
         flow = (strand.flow if strand else node.parent).flow
         assert flow
         if node.flow and strand:
             self._check_outside(strand.flow, node)
-        future = self._loop.create_future()
-        node.waiters = node.waiters or []
-        node.waiters.append(future)
+        waiters = node.waiters = node.waiters or []
         if self._strands == 1 and not self.closed:
             self._advance()  # nothing else could run, so the loop need not turn to find that out
+            if node.waiters is None:
+                return
+        future = self._loop.create_future()
+        waiters.append(future)
         flow.awaiting[future] = node
         try:
             yield from future
@@ -175,7 +177,7 @@ class Tree:
             del flow.awaiting[future]
 
     def deliver(self, node: Node) -> Any:
-        strand = strands.current()
+        strand = strands.current(self._loop)
         if strand and node.kind != "look":
             strand.awaited[node] = None
         if node.origins:
@@ -344,12 +346,11 @@ class Tree:
             node.absorb(origin)
         for dependant in self.graph.finish(node, state):
             self._decided(dependant)
-        if node.waiters and node.value is not UNKNOWN_RESULT:
+        if node.waiters is not None and node.value is not UNKNOWN_RESULT:
             for future in node.waiters:
                 if not future.done():
                     future.set_result(None)
-                    self.woke = True
-            node.waiters = None
+            node.waiters, self.woke = None, True
         parent = node.parent
         if parent is not node:
             flow = parent.flow

@@ -28,13 +28,11 @@ class Layout(NamedTuple):
 
     def relative(self, path: str, cwd: str = "") -> str:
         """The name by which the run knows a file: relative inside its directory, else absolute."""
-        whole = os.path.normpath(_joined(_joined(self.root, cwd), path))
-        return "" if whole == self.root else whole.removeprefix(self.root.rstrip("/") + "/")
-
-
-def _joined(folder: str, name: str) -> str:
-    """As `os.path.join`, which is slow for something done for each file of each task."""
-    return name if name.startswith("/") else f"{folder.rstrip('/')}/{name}"
+        root = self.root
+        if path[:1] != "/":  # `os.path.join` is slow, for something done for each file of each task
+            path = f"//{cwd if cwd[:1] == '/' else f'{root}/{cwd}'}/{path}"  # three count as one
+        whole = os.path.normpath(path)
+        return "" if whole == root else whole.removeprefix(root if root == "/" else root + "/")
 
 
 def log_file(ticket: int, stream: str) -> str:

@@ -26,10 +26,10 @@ def whole(least: int | None = None) -> Callable[[Any], int]:
 
 
 def parse_path(value: Any) -> str:
-    text = os.fspath(value) if hasattr(value, "__fspath__") else value
+    text = os.fspath(value) if type(value) is not str and hasattr(value, "__fspath__") else value
     if not isinstance(text, str) or not text or "\0" in text:
         raise ValueError("a path")
-    return os.path.expanduser(text) if text == "~" or text.startswith("~/") else text
+    return os.path.expanduser(text) if text[:2] in ("~", "~/") else text
 
 
 def _paths(value: Any) -> tuple[str, ...]:

@@ -23,10 +23,8 @@ def signature(path: str) -> str:
         status = os.stat(path)
     except OSError:
         return ABSENT
-    if stat.S_ISDIR(status.st_mode):
-        return FOLDER
     if not stat.S_ISREG(status.st_mode):
-        return "special"
+        return FOLDER if stat.S_ISDIR(status.st_mode) else "special"
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
