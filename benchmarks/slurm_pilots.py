@@ -73,7 +73,8 @@ def booked_share(top):
     rng = random.Random(1)
     tasks = [(rng.uniform(1, 6), rng.choice([0] * 12 + [2, 4, 6, 8])) for _ in range(260)]
     lines = (
-        f"    node.add(['sleep', {seconds:.2f}], name='t{n}', mpi={ranks or None}, time={seconds + 2:.2f})"
+        f"    node.add(['sleep', {seconds:.2f}], name='t{n}', "
+        f"mpi={ranks or None}, time={seconds + 2:.2f})"
         for n, (seconds, ranks) in enumerate(tasks)
     )
     _, folder = run_sennit(top, "\n".join(["async def main(node):", *lines]))
@@ -96,7 +97,8 @@ def main():
             times["Sennit"].append(run_sennit(top, SHORT.format(count=count))[0])
             times["Parsl"] += [run_parsl(top, options.parsl, count)] if options.parsl else []
         print(
-            "| system | tasks | median s | tasks a second | each run |\n| --- | --: | --: | --: | --- |"
+            "| system | tasks | median s | tasks a second | each run |\n"
+            "| --- | --: | --: | --: | --- |"
         )
         for name, each in filter(lambda it: it[1], times.items()):
             median, runs = statistics.median(each), ", ".join(f"{it:.1f}" for it in each)

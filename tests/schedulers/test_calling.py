@@ -28,3 +28,10 @@ def test_a_new_job_inherits_the_way_to_the_scheduler_but_nothing_of_the_job_we_a
         monkeypatch.setenv(name, "planted")
     lines = Caller(60)(["env"]).stdout.splitlines()
     assert {line.split("=")[0] for line in lines if line.endswith("=planted")} == set(kept)
+
+
+@pytest.mark.parametrize(("job", "seen"), [("NONE", "37 a"), ("SGE_JOB_SPOOL_DIR", " ")])
+def test_plain_names_are_the_users_own_unless_a_job_set_them(monkeypatch, job, seen):
+    for name, value in {"TEMP": "37", "JOB_ID": "a", job: "planted"}.items():
+        monkeypatch.setenv(name, value)
+    assert Caller(60)(["sh", "-c", 'printf "$TEMP $JOB_ID"']).stdout == seen

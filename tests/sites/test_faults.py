@@ -18,7 +18,7 @@ from sennit.model.sites import SiteSettings
 from sennit.sites.base import Books
 from sennit.sites.batch import BatchSite
 from sennit.sites.errands import Errands
-from sennit.sites.schedulers.base import Busy, Job, NoAnswer, TooMany
+from sennit.sites.schedulers.base import Busy, Job, NoAnswer, TooMany, Unfamiliar
 
 MARK = "echo ran >> marks"
 HOLD = "echo $$ >> marks; until [ -e go ]; do sleep 0.02; done"
@@ -216,6 +216,60 @@ def test_a_job_signalled_long_before_its_limit_is_lost_and_leaves_no_process(rig
     rig.wait(25)
     assert rig.causes == ["lost"]
     assert rig.endings[0].stdout.size == len("printed\n")
+
+
+def beats(rig):
+    return next(rig.root.glob(".sennit/run/jobs/*/0.spool")).read_text().count('"closed"')
+
+
+def test_a_live_job_that_the_scheduler_omits_is_lost_only_when_it_falls_silent_and_then_ends(rig):
+    rig.send(HOLD)
+    job = rig.scheduler.start("0_0")
+    [task] = eventually(rig.marks)
+    rig.scheduler.jobs.clear()
+    rig.wait(15)
+    eventually(lambda: beats(rig))
+    rig.wait(15)
+    assert rig.state == "running"
+    rig.wait(30)
+    assert rig.causes == ["lost"]
+    job.wait()
+    assert not is_alive(task)
+
+
+def test_a_job_that_was_given_up_is_cancelled_if_it_is_listed_again(rig):
+    rig.send(count=2)
+    hidden = rig.scheduler.jobs.pop("0_0")
+    rig.wait(25)
+    assert rig.causes == ["lost"]
+    rig.scheduler.jobs["0_0"] = hidden._replace(state="running")
+    rig.wait(61)
+    assert rig.scheduler.having("ended") == ["0_0"]
+
+
+@pytest.mark.parametrize(("has_worked", "failures"), [(False, 1), (True, 0)])
+def test_a_wrapper_that_keeps_refusing_fails_tasks_only_if_it_has_never_worked(
+    rig, has_worked, failures
+):
+    if has_worked:
+        rig.send()
+    rig.scheduler.faults["submit"] = Unfamiliar("name a project with -P")
+    for _ in range(3):
+        rig.send()
+        rig.wait(30)
+    endings = [it.ended for entry in rig.history.entries.values() for it in entry.attempts]
+    assert ["name a project" in it.message for it in endings] == [True] * failures
+
+
+def test_a_cancel_does_not_wait_for_a_query_that_hangs(rig, monkeypatch):
+    rig.send()
+    monkeypatch.setattr(rig.site._errands, "aside", bool)
+    rig.wait(15)
+    assert rig.site._errands.is_busy
+    rig.site.cancel(list(rig.history.live.values()))
+    rig.wait(1)
+    assert rig.scheduler.having("ended") == ["0_0"]
+    assert not any([rig.history.live, rig.site.is_leaving, rig.site.is_calling])
 
 
 def requeue(rig):

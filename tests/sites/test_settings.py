@@ -52,6 +52,8 @@ def test_a_later_file_wins_one_setting_at_a_time(read):
         ("[sites.slurm]\npilot = {nodes = 2}", ":2: pilot must be a table .* needs cpus and time"),
         ('queue = "a"', r":1: .* belongs under a line such as \[sites.cluster\]"),
         ("[site.slurm]", ":1: unknown setting 'site'. Did you mean 'sites'"),
+        ('[sites.slurm]\ntime = "2h"', ":2: .* are options of a task"),
+        ('[sites.slurm]\npartition = "a"', ":2: .* mean 'queue'"),
         ("[[sites]]", ":1: each site is a table"),
         ("[sites.local]", ":1: a batch site cannot be called 'local'"),
     ],

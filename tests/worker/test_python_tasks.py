@@ -102,6 +102,7 @@ def test_a_task_that_cannot_report_fails_readably_and_alone(project):
     for name, words in expected.items():
         assert words in said[name]
     assert " in crash" in project.sennit("logs", "crash", "--stderr").stdout
+    assert "sennit/worker" not in said["crash"]
     others = [task for task in project.json("tasks") if task["path"] not in expected]
     assert [(it["state"], it["attempts"]) for it in others] == [("done", 1)] * 220
 

@@ -1,7 +1,7 @@
 """Reading a run without owning it. Nothing is locked, and nothing is written."""
 
 from sennit.core.history import History
-from sennit.model.frames import Ended, Report, Started
+from sennit.model.frames import Closed, Ended, Report, Started
 from sennit.model.layout import Layout
 from sennit.model.records import Moved
 from sennit.model.states import RunState
@@ -28,7 +28,8 @@ def read_history(layout: Layout) -> tuple[History, list[str]]:
 def _standing(reports: list[Report]) -> list[Started | Ended]:
     """Of a batch job's reports. Only its scheduler can say why it was signalled."""
     starts = [it for it in reports if type(it) is Started][-1:]
-    return [*starts, *(it for it in reports[-1:] if type(it) is Ended and not it.stopped)]
+    last = [it for it in reports if type(it) is not Closed][-1:]
+    return [*starts, *(it for it in last if type(it) is Ended and not it.stopped)]
 
 
 def at_rest(history: History) -> list[Moved]:

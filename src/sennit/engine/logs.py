@@ -8,6 +8,7 @@ from sennit.model.frames import Ref
 from sennit.model.layout import STREAMS, Layout, log_file
 from sennit.model.records import Attempt
 from sennit.system import blobs, content
+from sennit.system.tracebacks import is_our_frame
 
 TAIL_LINES = 15
 
@@ -35,7 +36,8 @@ def tail_of(layout: Layout, attempt: Attempt, redirected: Iterable[str | None] =
         if last := min(log.size, 4000):
             with contextlib.suppress(OSError):
                 data = blobs.read(layout.state, Ref(log.file, log.offset + log.size - last, last))
-                lines = data.decode(errors="replace").rstrip().splitlines()[-TAIL_LINES:]
+                lines = data.decode(errors="replace").rstrip().splitlines()
+                lines = [line for line in lines if not is_our_frame(line)][-TAIL_LINES:]
                 parts += [f"The end of {title}:", *(f"  {printable(line)}" for line in lines)]
     return "\n".join(parts)
 

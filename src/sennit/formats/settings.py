@@ -158,6 +158,10 @@ def _unknown(name: str, given: _Given, known: Iterable[str]) -> UsageError:
         cure = " It belongs under a line such as [sites.cluster]."
     elif name == "ask_above":
         cure = " It belongs at the top of the file, above every table."
+    elif name in ("time", "walltime", "memory", "mem", "cpus"):
+        cure = " cpus, memory and time are options of a task or flow, as in node.add(..., cpus=4)."
+    elif name == "partition":
+        cure = " Did you mean 'queue'?"
     else:
         cure = suggest(name, known) or f" There are {', '.join(known)}."
     return UsageError(f"{given.place}: unknown setting {name!r}.{cure}")

@@ -17,7 +17,16 @@ from sennit.sites import script
 from sennit.sites.base import Books
 from sennit.sites.errands import Errands
 from sennit.sites.listing import Listing
-from sennit.sites.schedulers.base import Busy, Job, NoAnswer, Rejected, Request, Scheduler, TooMany
+from sennit.sites.schedulers.base import (
+    Busy,
+    Job,
+    NoAnswer,
+    Rejected,
+    Request,
+    Scheduler,
+    TooMany,
+    Unfamiliar,
+)
 from sennit.sites.schedulers.calling import Caller
 from sennit.sites.submitting import explain_rejection, request_for
 from sennit.sites.tracked import Tracked
@@ -26,6 +35,8 @@ from sennit.system.slot import NEWS, Slot
 
 MOST_CANCELS = 3  # failed calls in a row, after which a stopping engine gives up
 LONGEST_STOP = 120  # times the site's `poll`
+LONGEST_WAIT = 10  # seconds for which a starting or leaving engine waits for a call
+MOST_UNFAMILIAR = 3  # refusals in unknown words, by a site that has yet to accept anything
 SLOW_ACCOUNTS = 3  # seconds; accounts that take longer are asked only about jobs that went wrong
 
 
@@ -44,7 +55,8 @@ class BatchSite:
     ) -> None:
         self._books, self._layout, self.settings = books, books.layout, settings
         self._scheduler, self._errands, self._clock = scheduler, errands, clock
-        self._call = Caller(settings.timeout)
+        self._call, self._called_at = Caller(settings.timeout), 0.0
+        self._cancels = errands.beside()
         self._pace = Pace(settings.poll, clock())
         self._largest_array = scheduler.largest_array
         self._unsent: dict[int, Start] = {}
@@ -57,7 +69,8 @@ class BatchSite:
         self._to_cancel: set[str] = set()
         self._settled: list[str] = []
         self._submitting = ""
-        self._accounts_are_slow = False
+        self._has_accepted = self._accounts_are_slow = False
+        self._unfamiliar: list[str] = []
         self._cancel_failures, self._cancel_failed_at, self._cancelled_at = 0, 0.0, 0.0
         self._records: list[Record] = []
         self._troubles: dict[str, str] = {}
@@ -134,8 +147,11 @@ class BatchSite:
             folders, self._settled = [self._layout.at("jobs", it) for it in self._settled], []
             self._errands.aside(lambda: files.remove_trees(folders))
         self._errands.finish()
+        self._cancels.finish()
         self._read_news()
         self._conclude()
+        if not self._cancels.is_busy:
+            self._cancel_if_due()
         if not self._errands.is_busy:
             self._call_scheduler()
         records, self._records = self._records, []
@@ -143,7 +159,7 @@ class BatchSite:
 
     @property
     def is_calling(self) -> bool:
-        return self._errands.is_busy
+        return self._errands.is_busy and self._clock() - self._called_at < LONGEST_WAIT
 
     @property
     def has_jobs(self) -> bool:
@@ -155,7 +171,8 @@ class BatchSite:
     @property
     def is_leaving(self) -> bool:
         """Jobs that were taken back do nothing if they start, but should not stay in the queue."""
-        return bool(self._to_cancel or self._submitting) and self._cancel_failures < MOST_CANCELS
+        is_due = self._to_cancel or (self._submitting and self.is_calling)
+        return bool(is_due) and self._cancel_failures < MOST_CANCELS
 
     @property
     def trouble(self) -> str:
@@ -197,7 +214,7 @@ class BatchSite:
         now = self._clock()
         for job in sorted(self._closing, key=lambda it: it.ticket):
             if job.revoked:
-                if job.gone_since is not None or (job.id and job.id not in self._to_cancel):
+                if job.gone_since is not None or job.id not in self._to_cancel:
                     self._close(job, Released([job.ticket]))
             elif job.ending(now):
                 self._read(job)  # it may have ended, or started again, since it was last read
@@ -227,18 +244,17 @@ class BatchSite:
 
     def _call_scheduler(self) -> None:
         now, pace = self._clock(), self._pace
+        self._called_at = now
         is_awaited = bool(self._unanswered) or any(job.awaits_scheduler for job in self._closing)
-        if self._cancel_if_due():
-            return
         if self._unsent and not self._unanswered and pace.may_submit(now):
             self._submit()
         elif self._jobs and pace.may_poll(now, len(self._jobs), is_awaited):
             self._poll()
 
-    def _cancel_if_due(self) -> bool:
+    def _cancel_if_due(self) -> None:
         retry_at = self._cancel_failed_at + self._pace.back_off(self._cancel_failures)
         if not self._to_cancel or self._clock() < retry_at:
-            return False
+            return
         ids = sorted(self._to_cancel)
 
         def then(error: Exception | None) -> None:
@@ -249,8 +265,7 @@ class BatchSite:
             else:
                 self._to_cancel.difference_update(ids)
 
-        self._errands.run(lambda: self._scheduler.cancel(ids, self._call), then)
-        return True
+        self._cancels.run(lambda: self._scheduler.cancel(ids, self._call), then)
 
     def _submit(self) -> None:
         site, most = self.settings, self._largest()
@@ -274,6 +289,8 @@ class BatchSite:
                 self._on_refused(request, orders, answer)
             else:
                 self._unanswered.add(token)
+                if isinstance(answer, Unfamiliar):
+                    self._unfamiliar.append(explain_rejection(site, request, answer))
                 self._pace.unanswered(self._clock())
                 self._complain("submit", "gave no job id, so we look for the jobs by name", answer)
             self._settle(token)
@@ -283,7 +300,7 @@ class BatchSite:
         )
 
     def _on_accepted(self, submission: Submitted, ids: list[str]) -> None:
-        array = self._arrays[submission.token]
+        array, self._has_accepted = self._arrays[submission.token], True
         for number, job_id in enumerate(ids):
             if job := array.get(number):
                 job.id = job.id or job_id
@@ -297,7 +314,7 @@ class BatchSite:
         may_pass = isinstance(error, Busy) or (isinstance(error, TooMany) and request.count > 1)
         message, again = explain_rejection(self.settings, request, error), {}
         for number, job in list(self._arrays[request.token].items()):
-            if not job.revoke():  # it has started, whatever the scheduler says
+            if job.began or not job.revoke():  # it has started, whatever the scheduler says
                 self._unanswered.add(request.token)
             elif job.cancelled:
                 self._close(job, Released([job.ticket]))
@@ -358,7 +375,7 @@ class BatchSite:
             self._troubles.pop("submit", None)
         self._unanswered.clear()
         self._to_cancel.update(
-            it.id for it in listing.waiting() if it.index not in self._arrays.get(it.token, ())
+            it.id for it in listing.alive() if it.index not in self._arrays.get(it.token, ())
         )
         self._complain("stuck", "cannot start some jobs", self._reasons("stuck"))
         self._complain("queued", "has jobs waiting", self._reasons("queued"))
@@ -368,8 +385,9 @@ class BatchSite:
         if not seen or seen.state not in ("queued", "stuck"):
             self._read(job)
         if not seen and not job.id and job.revoke():  # the submission never arrived
-            self._close(job, Released([job.ticket]))
+            self._close(job, self._undelivered(job.ticket))
             return
+        self._has_accepted = True
         if seen and job.cancelled and not job.id:
             self._to_cancel.add(seen.id)
         job.see(seen, now)
@@ -378,6 +396,12 @@ class BatchSite:
         (self._waiting.add if job.is_waiting else self._waiting.discard)(job)
         if not before or not seen or seen.state != before.state:
             self._pace.stir(now)
+
+    def _undelivered(self, ticket: int) -> Ended | Released:
+        """Once a site has worked, a strange refusal is taken for an outage, not a wrong setting."""
+        if self._has_accepted or len(self._unfamiliar) < MOST_UNFAMILIAR:
+            return Released([ticket])
+        return Ended(ticket, cause="rejected", message=self._unfamiliar[-1])
 
     def _reasons(self, state: str) -> str | None:
         seen = (job.seen for job in self._waiting if job.seen and job.seen.state == state)

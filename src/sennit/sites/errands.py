@@ -13,6 +13,10 @@ class Errands:
         self._then: Callable[[Any], None] | None = None
         self._answers: list[Any] = []
 
+    def beside(self) -> "Errands":
+        """For calls that must not wait behind these."""
+        return type(self)(self.wake)
+
     @property
     def is_busy(self) -> bool:
         return self._then is not None

@@ -28,7 +28,5 @@ class Listing:
             return job
         return self._by_name.get((slot.token, slot.number))
 
-    def waiting(self) -> Iterator[Job]:
-        return (
-            it for it in self._by_id.values() if it.token and it.state not in ("running", "ended")
-        )
+    def alive(self) -> Iterator[Job]:
+        return (it for it in self._by_id.values() if it.token and it.state != "ended")

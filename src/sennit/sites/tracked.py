@@ -8,18 +8,19 @@ import contextlib
 
 from msgspec.structs import replace
 
-from sennit.model.frames import Ended, Released, Started
+from sennit.model.frames import Closed, Ended, Released, Started
 from sennit.model.records import Attempt, Record, Requeued
 from sennit.model.sites import SiteSettings
 from sennit.model.states import Cause
 from sennit.sites.schedulers.base import Job
 from sennit.sites.visibility import once_visible
-from sennit.system.slot import ENGINE, Slot, starts_in
+from sennit.system.slot import ENGINE, Slot, pulse, starts_in
 
 # Waits, in multiples of the site's `poll`:
 FOR_RECORD = 5  # of a job that the scheduler says has ended
 FOR_EXPLANATION = 20  # of a job that has merely vanished; accounting lags
 FOR_CONFIRMATION = 30  # of a record, by a scheduler that is down or slow to clean up
+MISSED_BEATS = 3  # of a job that the scheduler no longer lists, and that may be alive all the same
 
 _KILLED = {
     "timeout": "ran past its time limit",
@@ -39,8 +40,8 @@ class Tracked:
         self.cancelled = self.revoked = False
         self.began = attempt.began  # of its latest start
         self.record: Ended | Released | None = None  # of that start
-        self._starts = 0
-        self._heard = 0.0
+        self._starts = self._beats = 0
+        self._heard = self._beat_at = 0.0
         self._late_since: float | None = None
 
     def read(self, now: float) -> list[Record]:
@@ -63,6 +64,8 @@ class Tracked:
                 record = self._requeued(record) if self.began else report
         if record != self.record:
             self._heard = now
+        if (beats := sum(type(report) is Closed for report in reports)) != self._beats:
+            self._beats, self._beat_at = beats, now
         self.record, self._starts = record, starts_in(reports)
         return news
 
@@ -122,17 +125,20 @@ class Tracked:
         if not self.began and (failed := self._failed_to_start()):
             return failed
         if self.gone_since is not None:
-            ended = self._explained(record, now - self.gone_since)
+            ended = self._explained(record, now - self.gone_since, now - self._beat_at)
         elif record and not record.stopped and not self.is_waiting:
             ended = record if now - self._heard >= FOR_CONFIRMATION * self._site.poll else None
         else:
             ended = None
         return self._once_visible(ended, now) if ended and ended.succeeded else ended
 
-    def _explained(self, record: Ended | None, waited: float) -> Ended | None:
+    def _explained(self, record: Ended | None, waited: float, silence: float) -> Ended | None:
         seen, unit = self.seen, self._site.poll
         was_killed = not record or record.stopped or record.cause == "signal"
         if not seen and was_killed and waited < FOR_EXPLANATION * unit and not self.cancelled:
+            return None
+        may_be_alive = self.began and not (seen or record or self.cancelled)
+        if may_be_alive and min(waited, silence) < MISSED_BEATS * pulse(self._beats):
             return None
         if not record:
             is_on_its_way = not self.began and not self.revoke()

@@ -9,7 +9,7 @@ import contextlib
 import os
 from typing import NamedTuple
 
-from sennit.model.frames import Ended, Report, Started
+from sennit.model.frames import Released, Report, Started
 from sennit.model.layout import Layout
 from sennit.system.spool import Tail
 
@@ -51,6 +51,10 @@ class Slot(NamedTuple):
             return os.readlink(self.file(f"{start}.claim"))
         return ""
 
+    def is_given_up(self, start: int) -> bool:
+        """For a job that runs: the engine has taken it for dead, and may run its task elsewhere."""
+        return not self.claimant(start) or self.claimant(start + 1) == ENGINE
+
     @property
     def marker(self) -> str:
         return self.layout.at("jobs", NEWS, f"{self.token}.{self.number}")
@@ -63,7 +67,12 @@ class Slot(NamedTuple):
 
 def starts_in(reports: list[Report]) -> int:
     """Each start of a job reports once that it has started its task, or given it back."""
-    return sum(type(report) is not Ended for report in reports)
+    return sum(isinstance(report, Started | Released) for report in reports)
+
+
+def pulse(beats: int) -> float:
+    """Seconds to a job's next heartbeat. Many long jobs must not burden the file system."""
+    return min(5.0 + beats, 60.0)
 
 
 def look_again(path: str) -> None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 WORKER_VARIABLE = "SENNIT_WORKER"  # every process of every task inherits these
 TASK_VARIABLE = "SENNIT_TASK"
-_JOB_VARIABLES = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "JOB_ID", "_CONDOR_JOB_AD")
+_JOB_VARIABLES = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "SGE_JOB_SPOOL_DIR", "_CONDOR_JOB_AD")
 _APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND
 _PACKAGES = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 _IS_UTF8 = sys.getfilesystemencoding() in ("utf-8", "ascii")  # else names follow the locale

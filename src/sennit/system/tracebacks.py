@@ -22,6 +22,11 @@ def user_traceback(error: BaseException) -> str:
     return "".join(whole.format())
 
 
+def is_our_frame(line: str) -> bool:
+    """In a stack that `faulthandler` printed."""
+    return line.startswith(tuple(f'  File "{place}' for place in (*_OURS, "<string>")))
+
+
 def flow_error(path: str, error: BaseException) -> str:
     return f"{path or 'The workflow'} raised an error:\n{user_traceback(error).rstrip()}"
 

@@ -12,7 +12,7 @@ import sys
 
 import msgspec
 
-from sennit.model.frames import Capacity, Ended, Released, Start, encode_lines
+from sennit.model.frames import Capacity, Closed, Ended, Released, Start, encode_lines
 from sennit.model.layout import STREAMS, Layout, log_file
 from sennit.system import content
 from sennit.system.slot import Slot, starts_in
@@ -34,7 +34,7 @@ def main(root: str, name: str, token: str, index: str, job: str, host: str, wait
         order.attempt += start
         _lead(slot, order, job, host, float(wait))
     slot.announce()
-    last = slot.reports()[-1:]
+    last = [it for it in slot.reports() if type(it) is not Closed][-1:]
     return int(not last or (type(last[0]) is Ended and not last[0].succeeded))
 
 

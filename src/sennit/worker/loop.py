@@ -168,6 +168,8 @@ class Worker:
         self._write_reports()
         try:
             launch.make_folders(self._root, order)
+            if order.mpi:
+                raise ValueError("`mpi` is not available in this version")
             if order.code:
                 self._start_call(job)
             else:

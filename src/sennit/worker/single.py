@@ -1,13 +1,14 @@
 """Workers inside a batch job, and the one that has a single task."""
 
+import contextlib
 import os
 import signal
 import time
 from collections.abc import Iterable
 
-from sennit.model.frames import ABSENT, Report, Start, Started
+from sennit.model.frames import ABSENT, Closed, Report, Start, Started
 from sennit.system import content, files
-from sennit.system.slot import Slot, look_again
+from sennit.system.slot import Slot, look_again, pulse, starts_in
 from sennit.worker.jobs import Job
 from sennit.worker.loop import Worker
 
@@ -51,6 +52,20 @@ class SingleWorker(JobWorker):
         super().__init__(slot, file_wait)
         self._job, self._host = job, host
         self._backlog.push(order)
+        self._start_number, self._beats = starts_in(slot.reports()), 0
+        self._next_heartbeat = time.monotonic() + pulse(0)
+
+    def _serve_next_engine(self, now: float) -> None:
+        """A scheduler may lose sight of a job that is alive."""
+        if now < self._next_heartbeat:
+            return
+        self._beats += 1
+        self._next_heartbeat = now + pulse(self._beats)
+        with contextlib.suppress(OSError):
+            if self._slot.is_given_up(self._start_number):
+                self._on_signals(bytes([signal.SIGQUIT]))
+            self._spool.append([Closed([])])
+            files.flush(self._spool.fd)
 
     def _start(self, order: Start) -> None:
         if order.files:

@@ -54,6 +54,10 @@ class NoAnswer(Exception):
     """The call failed, hung or made no sense. A submission may still have been accepted."""
 
 
+class Unfamiliar(NoAnswer):
+    """The submission failed in words that the plug-in does not know, such as a site's wrapper's."""
+
+
 class Busy(Exception):
     """The submission was not accepted, but may be later: a limit was hit, or the server is down."""
 

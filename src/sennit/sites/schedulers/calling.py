@@ -14,15 +14,17 @@ from sennit.system import spawning
 _INHERITED = re.compile(
     r"(SLURM|SLURMD|SRUN|PBS|LSB|SGE_TASK|SGE_O|SGE_STD[A-Z]+|_CONDOR|PMI|PMIX|OMPI_COMM)_.*"
     r"|SENNIT_(TASK|ATTEMPT|SEED|CPUS|GPU_ENABLED|WORKER|DEADLINE|WITHIN)|.*_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL"
-    r"|ZE_AFFINITY_MASK|JOB_(ID|NAME|SCRIPT)|NSLOTS|NHOSTS|NCPUS|PE|PE_HOSTFILE|QUEUE"
-    r"|TMPDIR|TMP|TEMP|HOSTNAME|XDG_RUNTIME_DIR|DISPLAY|PWD|OLDPWD|SHLVL|_"
+    r"|ZE_AFFINITY_MASK|PE_HOSTFILE|TMPDIR|HOSTNAME|XDG_RUNTIME_DIR|DISPLAY|PWD|OLDPWD|SHLVL|_"
     # And the user's habits that would hide jobs from a query, or change what a submission is.
     r"|(SQUEUE|SACCT|SCANCEL)_.*|SBATCH_(ARRAY_INX|WAIT)"
 )
 _FINDS_THE_SCHEDULER = re.compile(
     r"SLURM_(CONF|CONF_SERVER|JWT|CLUSTERS)|PBS_(CONF_FILE|SERVER|DEFAULT|EXEC)|LSB_DEFAULT.*"
 )
-_THREAD_COUNTS = re.compile(r"(OMP|OPENBLAS|MKL)_NUM_THREADS")
+# Outside a job, these are the user's own.
+_OF_A_JOB = re.compile(
+    r"(OMP|OPENBLAS|MKL)_NUM_THREADS|JOB_(ID|NAME|SCRIPT)|NSLOTS|NHOSTS|NCPUS|PE|QUEUE|TMP|TEMP"
+)
 
 
 def cleaned_environment() -> dict[str, str]:
@@ -31,7 +33,7 @@ def cleaned_environment() -> dict[str, str]:
         name: value
         for name, value in os.environ.items()
         if _FINDS_THE_SCHEDULER.fullmatch(name)
-        or not (_INHERITED.fullmatch(name) or (in_a_job and _THREAD_COUNTS.fullmatch(name)))
+        or not (_INHERITED.fullmatch(name) or (in_a_job and _OF_A_JOB.fullmatch(name)))
     }
 
 

@@ -17,6 +17,7 @@ from sennit.sites.schedulers.base import (
     Reply,
     Request,
     TooMany,
+    Unfamiliar,
 )
 
 _LONGEST_LINE = 100_000  # characters; Linux allows 128 KiB for one argument
@@ -150,7 +151,7 @@ class Complaints(NamedTuple):
             raise Busy(reply.words)
         if reply.status == 127 or _says(reply, self.refused):
             raise Rejected(reply.words)
-        raise NoAnswer(reply.words)  # a site's wrapper may have failed after submitting
+        raise Unfamiliar(reply.words)  # a site's wrapper may have failed after submitting
 
     def about_jobs(self, argv: Sequence[str], ids: Iterable[str], call: Call) -> str:
         """The output of a program that takes ids, some of which may be gone."""
