@@ -19,10 +19,11 @@ lint: .venv/ready
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Rewrite the pins after editing the dependencies in pyproject.toml.
+# Rewrite the pins after editing the dependencies in pyproject.toml. mpi4py is left out:
+# MPI listens on every address, so only the test bed, which has a network of its own, runs it.
 pin: .venv/ready
-	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
-		--no-header --no-annotate --quiet -o requirements.txt
+	$(BIN)/uv pip compile pyproject.toml --extra dev --extra examples --extra drmaa \
+		--universal --python-version 3.11 --no-header --no-annotate --quiet -o requirements.txt
 
 .venv/ready: pyproject.toml requirements.txt
 	$(PYTHON) -m venv .venv

@@ -1,6 +1,7 @@
 """A 2-D acoustic full-waveform inversion. Each iteration rewrites model.npy in place."""
 
 import asyncio
+from itertools import chain
 
 import acoustics
 import numpy as np
@@ -42,12 +43,12 @@ def descent(gradients, *, smoothing):
 
 
 def trial(survey, direction, step):
-    """The misfit that this step would leave."""
+    """The misfits that this step would leave, of this rank's events."""
     model = np.load(MODEL) + step * direction
-    return sum(
+    return [
         acoustics.misfit(acoustics.forward(model, survey, event)[0] - np.load(observed(event)))
-        for event in range(survey.events)
-    )
+        for event in sennit.deal(range(survey.events))
+    ]
 
 
 def update(direction, step):
@@ -77,7 +78,7 @@ async def prepare(node: sennit.Node, survey: Survey):
         node.add(observe, survey, event, name=f"observe_{event}", outputs=[observed(event)])
 
 
-async def iteration(node: sennit.Node, survey: Survey, step: float):
+async def iteration(node: sennit.Node, survey: Survey, step: float, *, ranks: int = 0):
     """Returns the misfits before and after, and the step that was taken."""
     misfits, gradients = [], []
     for event in range(survey.events):
@@ -91,14 +92,15 @@ async def iteration(node: sennit.Node, survey: Survey, step: float):
     before = sum(await asyncio.gather(*misfits))
 
     # Try three steps at once, and shorter ones if none of them lowers the misfit.
-    inputs = [MODEL, *map(observed, range(survey.events))]
+    options = {"inputs": [MODEL, *map(observed, range(survey.events))], "mpi": ranks or None}
     for scale in (1, 1 / 8, 1 / 64):
         steps = [step * scale * factor for factor in (0.5, 1, 2)]
         trials = [
-            node.add(trial, survey, direction, it, name=f"trial_{it:g}", inputs=inputs)
-            for it in steps
+            node.add(trial, survey, direction, it, name=f"trial_{it:g}", **options) for it in steps
         ]
-        after, best = min(zip(await asyncio.gather(*trials), steps, strict=True))
+        # Summed in the order of the events, so that the number of ranks changes no bit.
+        totals = [sum(chain(*it) if ranks else it) for it in await asyncio.gather(*trials)]
+        after, best = min(zip(totals, steps, strict=True))
         if after < before:
             await node.add(update, direction, best, name="update", inputs=[MODEL], outputs=[MODEL])
             return before, after, best
@@ -106,7 +108,13 @@ async def iteration(node: sennit.Node, survey: Survey, step: float):
 
 
 async def main(
-    node: sennit.Node, *, iterations: int = 12, size: int = 70, events: int = 6, smoothing: int = 4
+    node: sennit.Node,
+    *,
+    iterations: int = 12,
+    size: int = 70,
+    events: int = 6,
+    smoothing: int = 4,
+    ranks: int = 0,
 ):
     survey, step, misfits = Survey(size, events), 50.0, []
     await node.add(prepare, survey, cwd="data")

@@ -3,7 +3,7 @@
 TYPE_CHECKING = False  # importing `typing` would slow the start of every task that imports us
 if TYPE_CHECKING:
     from sennit.client.run import Run, attach, runs
-    from sennit.client.starting import plan, run, start
+    from sennit.client.starting import plan, run, start, submit
     from sennit.flow.node import Node
     from sennit.model.errors import (
         CostlyRerun,
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
         TaskFailed,
         UsageError,
     )
-    from sennit.worker.current import current
+    from sennit.worker.current import current, deal
 
 __version__ = "0.1.0"
 __all__ = [
@@ -27,17 +27,19 @@ __all__ = [
     "UsageError",
     "attach",
     "current",
+    "deal",
     "plan",
     "run",
     "runs",
     "start",
+    "submit",
 ]
 _HOMES = {
     **dict.fromkeys(__all__, "model.errors"),
     **dict.fromkeys(["Run", "attach", "runs"], "client.run"),
-    **dict.fromkeys(["plan", "run", "start"], "client.starting"),
+    **dict.fromkeys(["plan", "run", "start", "submit"], "client.starting"),
     "Node": "flow.node",
-    "current": "worker.current",
+    **dict.fromkeys(["current", "deal"], "worker.current"),
 }
 
 if not TYPE_CHECKING:

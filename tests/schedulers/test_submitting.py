@@ -76,6 +76,22 @@ def test_a_site_can_have_its_own_words_for_resources(name, options, expected):
     assert expected in sent(name, cpus=2, memory=2**30, options=options)
 
 
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("slurm", "--ntasks=3 --cpus-per-task=2 --mem-per-cpu=512M "),
+        ("sge", "-pe mpi 6 -l mem_free=512M,"),
+        ("drmaa", "-pe mpi 6 -l mem_free=512M,"),
+        ("htcondor", "request_cpus = 6 request_memory = 3072M "),
+        ("pbs", "-l select=3:ncpus=2:mpiprocs=2:mem=1024mb "),
+        ("torque", "-l nodes=3:ppn=2,mem=3072mb "),
+        ("lsf", "-n 6 -R span[block=2] -M 3072MB -R rusage[mem=1024MB] "),
+    ],
+)
+def test_a_job_has_room_for_all_of_its_ranks(name, expected):
+    assert expected in sent(name, ranks=3, cpus=2, memory=2**30)
+
+
 def test_slurm_is_not_given_two_kinds_of_memory():
     assert "--mem=" not in sent("slurm", memory=2**30, native=["--mem-per-cpu=1G"])
 
@@ -91,6 +107,7 @@ def test_a_wrong_option_is_refused_by_name_before_anything_is_sent(template):
     [
         ("slurm", {"native": ["--clusters=other"]}, "SLURM_CLUSTERS"),
         ("pbs", {"queue": "main@other"}, "PBS_DEFAULT"),
+        ("htcondor", {"nodes": 2}, "has one node"),
         ("htcondor", {"queue": "main"}, "requirements"),
     ],
 )

@@ -69,3 +69,22 @@ def test_killing_the_engine_again_and_again_runs_no_task_twice(project, cluster)
     assert project.ran() == sorted(map(str, range(600)))
     assert len(cluster.jobs()) == 1
     eventually(lambda: not project.processes())
+
+
+def test_a_task_can_make_a_socket_in_its_temporary_folder_however_long_our_paths(project, cluster):
+    project.env["TMPDIR"] = str(project / ("long" * 40))  # the login node's
+    bind = "socket.socket(socket.AF_UNIX).bind(f'{folder}/socket')"
+    project.write(
+        "flow.py",
+        f"""
+        import os, socket, tempfile
+
+        def listen():
+            with tempfile.TemporaryDirectory(dir=os.environ.get("TMPDIR")) as folder:
+                {bind}
+
+        async def main(node): node.add(listen)
+        """,
+    )
+    project.run("--site", "pbs", "--dir", "deep/" * 30)
+    assert project.json("status", "--dir", "deep/" * 30)["state"] == "done"

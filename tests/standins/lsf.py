@@ -34,7 +34,7 @@ class Lsf:
         if queue not in QUEUES:
             raise refusal(f"{queue}: No such queue")
         for need in flags.get("-R", []):
-            if not re.fullmatch(r"span\[hosts=1\]|rusage\[mem=\d+([KMG]B)?\]", need):
+            if not re.fullmatch(r"span\[(hosts=1|block=\d+)\]|rusage\[mem=\d+([KMG]B)?\]", need):
                 raise refusal("Bad resource requirement syntax")
         if not (limit := re.fullmatch(r"(?:(\d+):)?(\d+)", flags.get("-W", ["0"])[-1])):
             raise refusal("Bad RUNLIMIT specification")

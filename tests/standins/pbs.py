@@ -10,7 +10,9 @@ SERVER = "head.cluster"
 
 class Pbs:
     array_flag, index_variable = "-J", "PBS_ARRAY_INDEX"
-    resource = r"select=1:ncpus=\d+(:mem=\d+[kmg]b)?|walltime=\d+:\d\d:\d\d|place=\w+"
+    resource = (
+        r"select=\d+:ncpus=\d+(:mpiprocs=\d+)?(:mem=\d+[kmg]b)?|walltime=\d+:\d\d:\d\d|place=\w+"
+    )
     too_large = "Array job exceeds server or queue size limit"
     full = "would exceed complex's per-user limit"
     unknown = "Unknown Job Id"

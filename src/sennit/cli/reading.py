@@ -37,9 +37,9 @@ def _watch(run: "Run") -> None:
 
     display = Progress()
     try:
-        while (found := run.status()).owner:
+        while (found := run.status()).state in ("running", "paused"):
             display.update(found.state, found.counts, found.ran)
-            time.sleep(0.2)
+            time.sleep(0.2 if found.owner else 10)  # between allocations, it asks the scheduler
     finally:
         display.clear()
 

@@ -22,6 +22,18 @@ if TYPE_CHECKING:
 jobs = click.option(
     "-j", "--jobs", type=int, metavar="N", help="Cores to use. It may exceed the real ones."
 )
+params = click.option(
+    "--params",
+    multiple=True,
+    type=click.Path(),
+    metavar="FILE",
+    help="Parameters, in TOML or JSON. A later file wins.",
+)
+retries = click.option(
+    "--retries", default=0, metavar="N", help="Further attempts after a task's own failure."
+)
+keep = click.option("--keep", is_flag=True, help="Accept the old results of what has changed.")
+new_name = click.option("--name", help="The run's name.  [default: the file's stem]")
 redo = click.option(
     "--redo", is_flag=True, help="Go ahead even if much finished work is discarded."
 )
@@ -30,19 +42,11 @@ redo = click.option(
 @click.command()
 @click.argument("file", type=click.Path())
 @common.directory
-@click.option("--name", help="The run's name.  [default: the file's stem]")
+@new_name
 @jobs
 @common.settings
-@click.option(
-    "--params",
-    multiple=True,
-    type=click.Path(),
-    metavar="FILE",
-    help="Parameters, in TOML or JSON. A later file wins.",
-)
-@click.option(
-    "--retries", default=0, metavar="N", help="Further attempts after a task's own failure."
-)
+@params
+@retries
 @click.option("--site", metavar="S", help="Where tasks run: a scheduler, or a site in sennit.toml.")
 @click.option("--detach", is_flag=True, help="Run in the background.")
 @click.option("--paused", is_flag=True, help="Start no task until `sennit resume`.")
@@ -63,7 +67,7 @@ redo = click.option(
     help="Run these, and what they need.",
 )
 @redo
-@click.option("--keep", is_flag=True, help="Accept the old results of what has changed.")
+@keep
 def run(
     file: str, settings: tuple[str, ...], detach: bool, dry_run: bool, as_json: bool, **options: Any
 ) -> int:
@@ -77,26 +81,60 @@ def run(
 
         spawning.recruit_early()
     from sennit.client import starting
-    from sennit.formats import text
 
-    from_files = dict(pair for it in options["params"] for pair in text.read_table(it).items())
-    options["params"] = from_files | common.parse_settings(settings)
+    options["params"] = _parameters(options["params"], settings)
     launch = starting.make_launch(file, cast("starting.Options", options))
     if dry_run:
         _dry_run(lambda: starting.preview(file, launch), as_json)
     elif as_json:
         raise UsageError("--json goes with --dry-run. For a real run, use `sennit status --json`.")
     elif detach:
-        import shlex
-
         from sennit.client import detached
 
         detached.start(file, launch)
-        where = "" if options["dir"] == "." else f" --dir {shlex.quote(options['dir'])}"
-        click.echo(f"Started {launch.layout.name}. Follow it with: sennit status --watch{where}")
+        click.echo(f"Started {launch.layout.name}. {_how_to_follow(options['dir'])}")
     else:
         return _in_foreground(lambda console: starting.execute(file, launch, console))
     return 0
+
+
+@click.command()
+@click.argument("file", type=click.Path())
+@common.directory
+@new_name
+@click.option("--site", required=True, metavar="S", help="A scheduler, or a site in sennit.toml.")
+@click.option("--nodes", type=int, metavar="N", help="Nodes in each allocation.")
+@click.option("--cpus", type=int, metavar="N", help="Cores on each node.")
+@click.option("--time", metavar="T", help="The length of each allocation, such as 2h.")
+@click.option("--memory", metavar="M", help="Memory on each node, such as 200G.")
+@common.settings
+@params
+@retries
+@redo
+@keep
+def submit(file: str, settings: tuple[str, ...], **options: Any) -> None:
+    """Run a workflow, engine and all, in batch allocations that renew themselves.
+
+    Their size is that of the site's `pilot`, unless it is given here.
+    """
+    from sennit.client import starting
+
+    options["params"] = _parameters(options["params"], settings)
+    run = starting.submit(file, **options)
+    click.echo(f"Submitted {run.name} to {options['site']}. {_how_to_follow(options['dir'])}")
+
+
+def _parameters(files: tuple[str, ...], settings: tuple[str, ...]) -> dict[str, Any]:
+    from sennit.formats import text
+
+    from_files = dict(pair for it in files for pair in text.read_table(it).items())
+    return from_files | common.parse_settings(settings)
+
+
+def _how_to_follow(dir: str) -> str:
+    import shlex
+
+    return "Follow it with: sennit status --watch" + f" --dir {shlex.quote(dir)}" * (dir != ".")
 
 
 def _in_foreground(execute: "Callable[[Console], Result]") -> int:
@@ -184,6 +222,7 @@ def _steering(action: str, about: str) -> click.Command:
 
 COMMANDS = [
     run,
+    submit,
     retry,
     wait,
     _steering("stop", "End the run and its tasks. `run` goes on from there."),

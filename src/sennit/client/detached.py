@@ -19,6 +19,7 @@ from sennit.flow.sources import Sources
 from sennit.formats import python
 from sennit.model.errors import SennitError, TaskFailed
 from sennit.model.launch import Launch
+from sennit.model.layout import Layout
 from sennit.store.summary import Summary
 from sennit.system import files, spawning
 
@@ -69,27 +70,35 @@ def _portable(source: formats.Source) -> str | tuple[bytes, dict[str, bytes]]:
         ), workflow.sources.texts
 
 
-class _Logging(starting.Quiet):
-    def __init__(self, launch: Launch, answer: BinaryIO) -> None:
-        self._log, self._answer = launch.layout.at("engine.log"), answer
+def log_to_file(layout: Layout) -> None:
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    fd = files.open_to_append(layout.at("engine.log"))
+    for stream in (1, 2):
+        os.dup2(fd, stream)
+    os.close(fd)
+
+
+class Logging(starting.Quiet):
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
 
     def notice(self, text: str) -> None:
-        self._open_log()
+        log_to_file(self._layout)
         warn(f"{time.strftime('%F %T')} {text}")
 
     def failed(self, failure: TaskFailed) -> None:
         self.notice("\n".join([str(failure), *getattr(failure, "__notes__", ())]))
 
+
+class _Answering(Logging):
+    def __init__(self, layout: Layout, answer: BinaryIO) -> None:
+        super().__init__(layout)
+        self._answer = answer
+
     def progress(self, summary: Summary) -> None:
         if not self._answer.closed:
-            self._open_log()
+            log_to_file(self._layout)
             self.reply(None)
-
-    def _open_log(self) -> None:
-        fd = files.open_to_append(self._log)
-        for stream in (1, 2):
-            os.dup2(fd, stream)
-        os.close(fd)
 
     def reply(self, error: SennitError | None) -> None:
         if self._answer.closed:
@@ -105,9 +114,8 @@ def serve() -> None:
         os._exit(0)
     os.set_inheritable(int(sys.argv[1]), False)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     launch = pickle.loads(pickled)
-    observer = _Logging(launch, open(int(sys.argv[1]), "wb"))  # noqa: SIM115
+    observer = _Answering(launch.layout, open(int(sys.argv[1]), "wb"))  # noqa: SIM115
     try:
         if not isinstance(source, str):
             source = python.revive(*source)

@@ -2,16 +2,19 @@
 
 import asyncio
 import contextlib
+import importlib.util
 import os
 import shutil
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from typing import Any
 
 from sennit import formats
 from sennit.client import starting
-from sennit.client.run import Folder, Run, layout_of
+from sennit.client.run import Folder, Run, layout_of, warn
+from sennit.client.views import View
 from sennit.engine import supervisor
 from sennit.flow.node import Node
 from sennit.formats import settings
@@ -25,7 +28,7 @@ from sennit.sites.schedulers.base import NoAnswer
 from sennit.sites.schedulers.calling import Caller
 
 _CURES = {
-    "exit": "Correct that setting in sennit.toml.",
+    "exit": "Correct the site's `setup`, `python` or `launcher` in sennit.toml.",
     "lost": "The usual cause is that the nodes cannot write in {root}, or cannot run {python}. "
     "Use a --dir and a Python that are on a shared file system, or set `python` for the site.",
     "missing-output": "Use a --dir on a file system that the nodes share.",
@@ -42,17 +45,29 @@ def examine(dir: Folder, name: str, patience: float, say: Callable[[str], None])
         _ask(site)
         say(f"{site.scheduler} answers.")
     os.makedirs(root, exist_ok=True)
-    layout = Layout(tempfile.mkdtemp(prefix="sennit-doctor-", dir=root), "doctor")
-    try:
-        began = time.monotonic()
-        python = _try_a_task(Launch(layout, site=name, sites=sites), patience, site, root)
-        [task] = Run(layout).tasks()
-    finally:
-        shutil.rmtree(layout.root, ignore_errors=True)
+
+    def attempt(probe: Callable[[], Any], **options: Any) -> tuple[Any, View]:
+        layout = Layout(tempfile.mkdtemp(prefix="sennit-doctor-", dir=root), "doctor")
+        try:
+            launch = Launch(layout, jobs=options.get("mpi"), site=name, sites=sites)
+            return _try_a_task(launch, probe, options, patience, root), Run(layout).tasks()[0]
+        finally:
+            shutil.rmtree(layout.root, ignore_errors=True)
+
+    began = time.monotonic()
+    (python, has_mpi4py, has_mpiexec), task = attempt(_probe, outputs="probe.txt")
     job = f" as job {task.job_id}" if task.job_id else ""
     took = format_duration(time.monotonic() - began)
     say(f"A task ran{job} on {task.host}, in Python {python}. It took {took} in all.")
     say(f"Its output and its result came back through {root}.")
+    shape = site and site.pilot
+    room = min(shape.cpus + 1, shape.cpus * shape.nodes) if shape and shape.nodes > 1 else 2
+    if (has_mpiexec or (site and site.launcher)) and not (shape and shape.cpus * shape.nodes < 2):
+        if has_mpi4py:
+            ranks, _ = attempt(_mpi_probe, mpi=room)
+            say(f"{len(ranks)} MPI ranks formed one world, with {ranks[0]}.")
+        else:
+            warn("MPI was not tried. For that, install mpi4py where the tasks run.")
 
 
 def _ask(site: SiteSettings) -> None:
@@ -65,17 +80,29 @@ def _ask(site: SiteSettings) -> None:
         ) from None
 
 
-def _probe() -> str:
+def _probe() -> tuple[str, bool, bool]:
     with open("probe.txt", "w") as file:
         file.write("written by sennit doctor\n")
-    return sys.version.split()[0]
+    path = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
+    has_mpiexec = any(shutil.which(it, path=path) for it in ("mpiexec", "mpirun"))
+    return sys.version.split()[0], bool(importlib.util.find_spec("mpi4py")), has_mpiexec
 
 
-def _try_a_task(launch: Launch, patience: float, site: SiteSettings | None, root: str) -> str:
-    waiting: list[str] = []
+def _mpi_probe() -> str:
+    """Ranks that are not of one world fail before they get here."""
+    from mpi4py import MPI
+
+    return str(MPI.get_vendor()[0])
+
+
+def _try_a_task(
+    launch: Launch, work: Callable[[], Any], options: dict[str, Any], patience: float, root: str
+) -> Any:
+    site, waiting = launch.sites.get(launch.site), list[str]()
+    seconds = min(120, site.pilot.time / 2) if site and site.pilot else 120
 
     async def main(node: Node) -> object:
-        probe = node.add(_probe, name="probe", outputs="probe.txt", time="2m")
+        probe = node.add(work, name="probe", time=seconds, **options)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(patience):
                 return await probe
@@ -94,7 +121,7 @@ def _try_a_task(launch: Launch, patience: float, site: SiteSettings | None, root
         )
     if result.failure:
         raise SennitError(_explain(result.failure, site, root))
-    return str(result.value)
+    return result.value
 
 
 def _explain(failure: TaskFailed, site: SiteSettings | None, root: str) -> str:

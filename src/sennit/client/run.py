@@ -4,7 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Iterator, Mapping
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from sennit.client import views
 from sennit.client.views import View
@@ -12,13 +12,16 @@ from sennit.core.history import History
 from sennit.engine import inspection, logs
 from sennit.model.errors import SennitError, UsageError, suggest
 from sennit.model.frames import Ref
-from sennit.model.layout import STATE_FOLDER, UNNAMED, Layout
+from sennit.model.layout import STATE_FOLDER, SUBMITTED, UNNAMED, Layout
 from sennit.model.sites import AT_SITE
 from sennit.model.states import CAUSES, STATES
 from sennit.model.units import some
 from sennit.store import lease, mailbox, summary
 from sennit.store.mailbox import Request
 from sennit.system import blobs, files, processes
+
+if TYPE_CHECKING:
+    from sennit.client.submitted import Chain
 
 Folder = str | os.PathLike[str]
 POLL = 0.05  # seconds
@@ -101,6 +104,8 @@ class Run:
             )
             if not history.finished:
                 brief.message = "Its engine has died. `sennit run` goes on from here."
+        if not owner and (chain := self.chain()):
+            brief.state, brief.message = chain.between_engines() or (brief.state, brief.message)
         return View(
             state=brief.state,
             counts=brief.counts,
@@ -112,6 +117,14 @@ class Run:
             message=brief.message,
             ran=brief.ran,
         )
+
+    def chain(self) -> "Chain | None":
+        """The jobs of `submit`, if it was ever submitted."""
+        if not os.path.exists(self.layout.at(SUBMITTED)):
+            return None
+        from sennit.client.submitted import Chain
+
+        return Chain.of(self.layout)
 
     def history(self) -> History:
         history, damage = inspection.read_history(self.layout)
@@ -210,19 +223,28 @@ class Run:
     # Controlling a live run
 
     def wait(self, timeout: float | None = None) -> View:
-        """Block until the run has no engine, and return its status."""
+        """Block until the run has no engine and waits for none, and return its status."""
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
-        pulse = lease.Pulse(self.layout.state)
-        while pulse.is_beating():
+        pulse, began, next_look = lease.Pulse(self.layout.state), time.monotonic(), 0.0
+        while True:
+            if pulse.is_beating():
+                began = next_look = time.monotonic()
+            elif time.monotonic() >= next_look:  # which may ask a scheduler
+                if (status := self.status()).state not in _LIVE or pulse.has_expired:
+                    return status
+                next_look = time.monotonic() + min(1 + (time.monotonic() - began) / 4, 60)
             if time.monotonic() > deadline:
                 raise TimeoutError(f"The run {self.name} has not ended after {timeout:g} seconds.")
             time.sleep(POLL)
-        return self.status()
 
     def stop(self) -> View:
         """End the run and its tasks, also those that a dead engine left, and wait for that."""
+        if chain := self.chain():
+            chain.forbid()
         if self._request(Request("stop")):
             self.wait()
+        if chain:
+            chain.cancel()
         if (status := self.status()).counts["running"] or status.counts["queued"]:
             from sennit.client import editing
 

@@ -109,8 +109,9 @@ def make_launch(source: formats.Source, options: Options) -> Launch:
 
 @contextlib.contextmanager
 def loaded(source: formats.Source, launch: Launch) -> Iterator[Workflow]:
-    with formats.load(source) as workflow:
-        launch.ask_above, launch.sites = settings.read(workflow.file, launch.layout.root)
+    with formats.load(source, launch.submitted) as workflow:
+        if not launch.submitted:
+            launch.ask_above, launch.sites = settings.read(workflow.file, launch.layout.root)
         if launch.site != LOCAL:
             from sennit.sites import choosing
 
@@ -124,6 +125,8 @@ def loaded(source: formats.Source, launch: Launch) -> Iterator[Workflow]:
 
 
 def execute(source: formats.Source, launch: Launch, observer: supervisor.Observer) -> Result:
+    if not launch.submitted and (chain := Run(launch.layout).chain()):
+        chain.make_way()
     with loaded(source, launch) as workflow:
         return supervisor.supervise(launch, workflow, observer)
 
@@ -152,6 +155,23 @@ def plan(workflow: formats.Source, /, **options: Unpack[Options]) -> list[View]:
     """What `run` would run, and why. Nothing is changed."""
     tasks = preview(workflow, make_launch(workflow, options)).tasks
     return [View(msgspec.structs.asdict(task)) for task in tasks]
+
+
+def submit(
+    workflow: formats.Source,
+    /,
+    *,
+    nodes: int | None = None,
+    cpus: int | None = None,
+    time: float | str | None = None,
+    memory: int | str | None = None,
+    **options: Unpack[Options],
+) -> Run:
+    """Run a workflow file in batch allocations that renew themselves until it ends."""
+    from sennit.client import submitting
+
+    shape = {"nodes": nodes, "cpus": cpus, "time": time, "memory": memory}
+    return submitting.submit(workflow, make_launch(workflow, options), shape)
 
 
 def preview(source: formats.Source, launch: Launch) -> "Plan":

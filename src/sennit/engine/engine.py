@@ -113,7 +113,7 @@ class Engine:
             this.close()
         if self.stopping:
             self._end_all_tasks()
-            return Result("stopped", interrupted=True, is_spent=self._is_spent)
+            return Result("stopped", interrupted=True, is_spent=self._is_spent and not self._paused)
         self._restore_last_versions(this)
         if self._restart or this.again or self._has_hollow_results(this):
             return None
@@ -160,7 +160,7 @@ class Engine:
         self._at_rest = self._paused and all(
             it.began or not it.worker for it in self._history.live.values()
         )
-        if is_due and not self._paused and (why := self._sites.why_spent):
+        if is_due and (why := self._sites.why_spent):
             self._observer.notice(why)
             self.stopping = self._is_spent = True
             return 0
@@ -216,7 +216,7 @@ class Engine:
             self._owner.ledger.commit()
             self.is_under_way = True
         try:
-            self._owner.end_all_tasks()
+            self._owner.end_all_tasks(only_here=self._is_spent)
         finally:
             self._finish(Result("stopped", interrupted=True))
 

@@ -13,8 +13,8 @@ from sennit.model.errors import StorageError
 from sennit.model.frames import Capacity, Released
 from sennit.model.launch import Launch
 from sennit.model.layout import Layout
-from sennit.model.records import Hashed, Placed, Restoring
-from sennit.model.sites import AT_SITE
+from sennit.model.records import Attempt, Hashed, Placed, Restoring
+from sennit.model.sites import ALLOCATION, AT_SITE, LOCAL, site_of
 from sennit.model.states import RunState
 from sennit.sites.base import Books
 from sennit.sites.group import Sites
@@ -113,11 +113,16 @@ class Ownership:
             self.ledger.record(Restoring({}))
             self.ledger.commit()
 
-    def end_all_tasks(self) -> None:
+    def end_all_tasks(self, only_here: bool = False) -> None:
         """Returns only when they are gone. Raises if some jobs cannot be cancelled."""
-        self.sites.cancel(list(self.history.live.values()))
+
+        def doomed() -> list[Attempt]:
+            live = self.history.live.values()
+            return [it for it in live if not only_here or site_of(it.worker) in (LOCAL, ALLOCATION)]
+
+        self.sites.cancel(doomed())
         self.sites.local.interrupt()
-        while self.history.live:
+        while doomed():
             self.sites.check_cancels()
             time.sleep(0.005)
             self.ledger.record_all(self.sites.collect())

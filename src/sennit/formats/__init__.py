@@ -3,7 +3,7 @@
 import contextlib
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from sennit.flow.workflow import Workflow
@@ -36,9 +36,11 @@ def default_name(source: Source) -> str:
 
 
 @contextlib.contextmanager
-def load(source: Source) -> Iterator[Workflow]:
-    """While it is open, the user's modules are imported as they were when first read."""
+def load(source: Source, texts: Mapping[str, bytes] = {}) -> Iterator[Workflow]:
+    """While it is open, the user's modules are imported as they were when first read.
+    `texts` are files that were read earlier."""
     with python.importing() as sources:
+        sources.texts.update(texts)
         if callable(source):
             yield python.from_function(source, sources)
         else:
@@ -49,7 +51,7 @@ def _from_file(file: str, entry: str, sources: FrozenSources) -> Workflow:
     shown = short(file)
     if os.path.isdir(file):
         raise UsageError(f"{shown} is a folder.{_KINDS}")
-    if not os.path.exists(file):
+    if not os.path.exists(file) and file not in sources.texts:
         folder, name = os.path.split(file)
         cure = suggest(name, files.listing(folder), cutoff=0.4 if "." not in name else 0.6)
         raise UsageError(f"There is no workflow file {shown}.{cure or _KINDS}")
@@ -66,7 +68,7 @@ def _from_file(file: str, entry: str, sources: FrozenSources) -> Workflow:
         )
     if entry != "main":
         raise UsageError(f"Only a Python file has flows to choose from. Remove ':{entry}'.")
-    content = text.read(shown)
+    content = sources.texts[file].decode() if file in sources.texts else text.read(shown)
     main = readers[suffix](shown, content)
     return Workflow(
         main, file, "main", digest_of(content)[:12], sources, (sys.modules["__main__"],)

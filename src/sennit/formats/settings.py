@@ -54,7 +54,7 @@ def _launcher(value: Any) -> tuple[str, ...]:
     raise ValueError('a program and its flags, such as "srun --mpi=pmi2"')
 
 
-def _pilot(value: Any) -> PilotShape:
+def parse_pilot(value: Any) -> PilotShape:
     parsers: dict[str, Callable[[Any], Any]] = {
         **dict.fromkeys(("nodes", "cpus", "max"), whole(1)),
         "time": _period,
@@ -86,7 +86,7 @@ _OF_A_SITE: dict[str, Callable[[Any], Any]] = {
     "timeout": _period,
     "file_wait": parse_duration,
     "launcher": _launcher,
-    "pilot": _pilot,
+    "pilot": parse_pilot,
 }
 
 

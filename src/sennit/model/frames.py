@@ -46,11 +46,14 @@ class Files(Data):
     strict: bool = True  # give the task back if a watched file changes before it starts
 
 
+Hosts = tuple[tuple[str, int], ...]  # each with its number of ranks
+
+
 class Mpi(Data, frozen=True):  # type: ignore[misc]
     ranks: int
     cpus: int  # for each rank
     launcher: tuple[str, ...] = ()  # the site's
-    hosts: tuple[tuple[str, int], ...] = ()  # with their ranks; by default, all of the worker's own
+    hosts: Hosts = ()  # by default, the worker's own
 
 
 class Start(Data, tag="start"):
@@ -80,6 +83,10 @@ class Cancel(Data, tag="cancel"):
 
 class Recall(Data, tag="recall"):
     """Give back all that has not started."""
+
+
+class Leave(Data, tag="leave"):
+    """For a pilot's node, which a scheduler's signal may reach late or never."""
 
 
 class Capacity(Data, tag="capacity"):
@@ -138,7 +145,7 @@ class Hello(Data, tag="hello"):
     seconds: float  # that are left for tasks
 
 
-Order = Start | Cancel | Recall | Capacity
+Order = Start | Cancel | Recall | Leave | Capacity
 Report = Started | Ended | Released | Closed
 NodeReport = Report | Hello
 

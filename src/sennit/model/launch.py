@@ -22,4 +22,5 @@ class Launch(msgspec.Struct):
     ask_above: float = 3600  # seconds of finished work that may be discarded without asking
     site: str = LOCAL  # for the tasks that name none
     sites: dict[str, SiteSettings] = {}
+    submitted: dict[str, bytes] = {}  # in a job of `submit`: the user's code, by file
     target: str = ""  # set by `retarget`

@@ -4,6 +4,7 @@ import os
 from typing import NamedTuple
 
 STATE_FOLDER = ".sennit"
+SUBMITTED = "submitted"
 UNNAMED = "merged"  # the name of a run that was made by merging, until a workflow claims it
 STREAMS = ("stdout", "stderr")
 

@@ -14,6 +14,7 @@ from sennit.model.frames import (
     Closed,
     Ended,
     Hello,
+    Leave,
     NodeReport,
     Order,
     Recall,
@@ -181,6 +182,12 @@ class Crew:
     def recall(self) -> None:
         for member in dict.fromkeys(self.holders.values()):
             self._tell(member, Recall())
+
+    def dismiss(self, pilot: Pilot, now: float) -> None:
+        for member in pilot.members.values():
+            self.packer.remove(member)
+            self._tell(member, Leave())
+        self.send(now)
 
     def do_rounds(self, now: float) -> None:
         """Keep idle workers from leaving, and take back what waits behind a long task."""

@@ -15,7 +15,7 @@ from sennit.model.sites import ALLOCATION, AT_SITE, LOCAL, SiteSettings
 from sennit.sites.base import Books, Site
 from sennit.sites.local import LocalSite
 from sennit.system import files
-from sennit.system.slot import NEWS
+from sennit.system.slot import NEWS, wind_down
 
 if TYPE_CHECKING:
     from sennit.sites.batch import BatchSite
@@ -29,6 +29,10 @@ class Sites:
         # By name, scheduler and whether it has pilots: settings may change under adopted jobs.
         self._batch: dict[tuple[str, str, bool], BatchSite | PilotSite] = {}
         self._limits: dict[str, dict[str, int]] = {}  # by site, or under "" for all
+        own = self._settings[ALLOCATION].pilot if ALLOCATION in self._settings else None
+        self._leave_at = time.monotonic() + (
+            own.time - wind_down(own.time) / 2 if own else math.inf
+        )
         self.on_news: Callable[[], None] = lambda: None  # called from any thread
 
     def adopt(self) -> None:
@@ -129,6 +133,8 @@ class Sites:
     @property
     def why_spent(self) -> str:
         """Once the engine's own allocation is of no more use."""
+        if time.monotonic() > self._leave_at:
+            return "The allocation has run out of time."
         return "".join(site.why_spent for site in self._batch.values())
 
     @property

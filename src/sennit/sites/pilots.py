@@ -231,7 +231,7 @@ class PilotSite:
     def _ask(self) -> None:
         shape, site, ticket = self._shape, self.settings, -1 - int.from_bytes(os.urandom(5))
         arguments = (*self._books.layout, *map(str, (shape.cpus, shape.time, site.file_wait)))
-        command = spawning.worker_command(site.python or sys.executable, "pilot", *arguments)
+        command = spawning.module_command(site.python or sys.executable, "worker.pilot", *arguments)
         order = Start(ticket, "pilot", 1, 1, tuple(command), nodes=shape.nodes)
         order.cpus, order.memory, order.seconds = shape.cpus, shape.memory, shape.time
         self._asked[ticket] = None
@@ -245,8 +245,7 @@ class PilotSite:
             pilot.is_dismissed = True
             if pilot.nodes and not pilot.has_worked and self._crew.orders:
                 self._count_failure(f"no waiting task fits on its nodes, which {_sizes(pilot)}")
-            for node in list(pilot.nodes):
-                self._crew.packer.remove(node)
+            self._crew.dismiss(pilot, self._clock())
         self._jobs.cancel([Attempt(ticket, "", "", 0, 0)])
 
     def _on_end(self, ticket: int, ended: Ended | None) -> None:

@@ -1,6 +1,6 @@
 """The folder of one submission: its script, the environment, and an order for each job."""
 
-import re
+import os
 import shlex
 import sys
 from collections.abc import Sequence
@@ -9,13 +9,11 @@ from sennit.model.frames import Start, encode_lines
 from sennit.model.layout import Layout
 from sennit.model.sites import SiteSettings
 from sennit.sites.schedulers.base import Scheduler
-from sennit.sites.schedulers.calling import cleaned_environment
-from sennit.system import files
+from sennit.system import environment, files
 from sennit.system.slot import NEWS
-from sennit.system.spawning import worker_command
+from sennit.system.spawning import module_command
 
 SCRIPT = "job.sh"
-_FUNCTION = re.compile(r"BASH_FUNC_([\w-]+)%%")
 
 
 def write(
@@ -23,28 +21,26 @@ def write(
 ) -> str:
     """Returns the folder. Only the user may read these files: any of them may hold a secret."""
     folder = layout.at("jobs", token)
-    files.make_folder(folder)
     files.make_folder(layout.at("jobs", NEWS))
-    script = _script(layout, token, site, scheduler)
+    write_script(folder, layout.root, site, scheduler, ["worker.batch", *layout, token])
     files.replace(f"{folder}/orders", encode_lines(orders), 0o600)
-    files.replace(f"{folder}/environment", _environment().encode(errors="surrogateescape"), 0o600)
-    files.replace(f"{folder}/{SCRIPT}", script.encode(errors="surrogateescape"), 0o700)
     return folder
 
 
-def _environment() -> str:
-    """It travels in a file, because schedulers pass it on in different ways, or mangle it."""
-    lines = []
-    for name, value in cleaned_environment().items():
-        if name.isascii() and name.isidentifier():
-            lines.append(f"export {name}={shlex.quote(value)}")
-        elif function := _FUNCTION.fullmatch(name):
-            lines.append(f"eval {shlex.quote(f'{function[1]} {value}')}; export -f {function[1]}")
-    return "\n".join([*lines, ""])
+def write_script(
+    folder: str, cwd: str, site: SiteSettings, scheduler: Scheduler, module: Sequence[str]
+) -> None:
+    """The module gets these arguments, and then INDEX JOB HOST FILE_WAIT."""
+    files.make_folder(folder)
+    script = _script(folder, cwd, site, scheduler, module)
+    files.replace(f"{folder}/environment", environment.as_script(), 0o600)
+    files.replace(f"{folder}/{SCRIPT}", script.encode(errors="surrogateescape"), 0o700)
 
 
-def _script(layout: Layout, token: str, site: SiteSettings, scheduler: Scheduler) -> str:
-    worker = worker_command(site.python or sys.executable, "batch", *layout, token)
+def _script(
+    folder: str, cwd: str, site: SiteSettings, scheduler: Scheduler, module: Sequence[str]
+) -> str:
+    worker, token = module_command(site.python or sys.executable, *module), os.path.basename(folder)
     # `module` is often a function that only a login shell has.
     login = f'shopt -q login_shell || exec bash -l "$PWD/{SCRIPT}"' if site.setup else ""
     setup = "\n".join(
@@ -52,7 +48,7 @@ def _script(layout: Layout, token: str, site: SiteSettings, scheduler: Scheduler
         for number, line in enumerate(site.setup, 1)
     )
     return f"""#!/bin/bash
-sennit_folder={shlex.quote(layout.at("jobs", token))}
+sennit_folder={shlex.quote(folder)}
 sennit_index="{scheduler.job_index}"
 sennit_job="{scheduler.job_id}"
 sennit_host="{scheduler.job_host}"
@@ -61,11 +57,11 @@ exec </dev/null >>"$sennit_index.log" 2>&1
 {login}
 sennit_fail() {{
     echo "$1 $2" >"$sennit_folder/$sennit_index.failed"
-    : >"$sennit_folder/../{NEWS}/{token}.$sennit_index"
+    touch "$sennit_folder/../{NEWS}/{token}.$sennit_index" 2>/dev/null
     exit 1
 }}
 . "$sennit_folder/environment"
-cd {shlex.quote(layout.root)}
+cd {shlex.quote(cwd)}
 {setup}
 shopt -s execfail
 set +e

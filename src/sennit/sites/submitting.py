@@ -14,6 +14,10 @@ from sennit.sites.schedulers.base import Request
 from sennit.sites.script import SCRIPT
 
 
+def new_token() -> str:
+    return "s" + os.urandom(6).hex()
+
+
 def request_for(
     site: SiteSettings, orders: Iterable[Start], most: int
 ) -> tuple[Request, list[Start]]:
@@ -31,13 +35,13 @@ def request_for(
     flags = first.native or {}
     native = flags.get(site.name, flags.get(site.scheduler, flags.get("", ())))
     request = Request(
-        token="s" + os.urandom(6).hex(),
+        token=new_token(),
         script=SCRIPT,
         count=len(array),
         cpus=first.mpi.cpus if first.mpi else first.cpus,
         nodes=first.nodes,
         ranks=first.mpi.ranks if first.mpi else 0,
-        memory=first.memory,
+        memory=-(-first.memory // first.mpi.ranks) if first.mpi else first.memory,
         seconds=first.seconds,
         queue=site.queue,
         account=site.account,

@@ -18,10 +18,9 @@ LONGEST = 1e9  # seconds
 def settings() -> SiteSettings | None:
     """None if this machine's own worker can use all that there is."""
     found = allocation.current()
-    has_deadline = allocation.DEADLINE_VARIABLE in os.environ
-    if not found or (list(found.nodes) == [found.host] and not has_deadline):
+    if found.is_only_here and allocation.DEADLINE_VARIABLE not in os.environ:
         return None
-    time = max(1, min(found.seconds, LONGEST))
+    time = max(1, min(allocation.seconds_left(found), LONGEST))
     shape = PilotShape(max(found.nodes.values()), time, len(found.nodes))
     return SiteSettings(ALLOCATION, ALLOCATION, pilot=shape, poll=0.2)
 
@@ -39,7 +38,6 @@ class Within:
 
     def submit(self, request: Request, call: Call) -> list[str]:
         found = allocation.current()
-        assert found
         folder = call(["pwd"]).stdout.removesuffix("\n")
         place = f"@{processes.host()}@{found.scheduler}@{found.job}"
         child = subprocess.Popen(
@@ -72,6 +70,8 @@ def _is_here(id: str) -> bool:
 
 def _is_alive(id: str, call: Call) -> bool:
     pid, _, scheduler, job = id.split("@", 3)
+    if not _is_here(id) and not scheduler:  # it had one node, and went with its engine
+        return False
     if not _is_here(id):
         listed = schedulers.load(scheduler).poll([job], call)
         return any(it.id == job and it.state == "running" for it in listed)

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import re
 from collections.abc import Iterator
 
 from sennit.model.layout import folders_above
@@ -13,6 +14,8 @@ _GRANTED_CPUS = ("SLURM_CPUS_ON_NODE", "NSLOTS", "NCPUS", "PBS_NUM_PPN", "LSB_DJ
 def cpus() -> int:
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     limits = [usable or 1, *_variables(_GRANTED_CPUS)]
+    slot = _read(os.environ.get("_CONDOR_MACHINE_AD", ""))
+    limits += map(int, re.findall(r"(?m)^Cpus = (\d+)", slot) if slot else ())
     quotas = [*_limits("", "cpu.max"), *_limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")]
     return min(limits + [math.ceil(quota / period) for quota, period in quotas])
 

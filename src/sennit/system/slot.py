@@ -15,6 +15,7 @@ from sennit.system.spool import Tail
 
 ENGINE = "engine"
 SILENCE = 60.0  # seconds without an order, after which an idle node leaves its pilot
+PARENT_VARIABLE = "SENNIT_PILOT"  # its process id, for the workers that it starts
 NEWS = "news"  # a folder of markers, so that an engine need not look at every job
 
 
@@ -68,6 +69,11 @@ class Slot(NamedTuple):
 def starts_in(reports: list[Report]) -> int:
     """Each start of a job reports once that it has started its task, or given it back."""
     return sum(isinstance(report, Started | Released) for report in reports)
+
+
+def wind_down(length: float) -> float:
+    """Seconds before an allocation's end at which its tasks are ended, so that logs are kept."""
+    return min(15.0, length / 10)
 
 
 def pulse(beats: int) -> float:

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 WORKER_VARIABLE = "SENNIT_WORKER"  # every process of every task inherits these
 TASK_VARIABLE = "SENNIT_TASK"
-_JOB_VARIABLES = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "SGE_JOB_SPOOL_DIR", "_CONDOR_JOB_AD")
+LAUNCHER_VARIABLE = "SENNIT_LAUNCHER"
+_JOB_VARIABLES = "SLURM_JOB_ID PBS_JOBID LSB_JOBID SGE_JOB_SPOOL_DIR _CONDOR_JOB_AD SENNIT_DEADLINE"
 _APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND
 _PACKAGES = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 _IS_UTF8 = sys.getfilesystemencoding() in ("utf-8", "ascii")  # else names follow the locale
@@ -37,10 +38,10 @@ def hear_run(channel: socket.socket) -> list[str]:
 _early: list[tuple[Recruit, object]] = []
 
 
-def worker_command(python: str, module: str, *arguments: str) -> list[str]:
+def module_command(python: str, module: str, *arguments: str) -> list[str]:
     """The run directory is kept off its path, where a user's `signal.py` would be found."""
     ours = "sys.path.insert(0, sys.argv.pop(1)); import sennit; sys.path.append(sys.path.pop(0))"
-    code = f"import sys; {ours}; import sennit.worker.{module}"  # not some other installed version
+    code = f"import sys; {ours}; import sennit.{module}"  # not some other installed version
     return [python, "-P", f"-Xutf8={_IS_UTF8:d}", "-c", code, _PACKAGES, *arguments]
 
 
@@ -50,7 +51,7 @@ def environment_outside_tasks() -> dict[str, str]:
 
 
 def is_in_a_job() -> bool:
-    return any(name in os.environ for name in _JOB_VARIABLES)
+    return any(name in os.environ for name in _JOB_VARIABLES.split())
 
 
 def recruit_early() -> None:
@@ -80,7 +81,7 @@ def _spawn(log_of: Callable[[str], str]) -> Recruit:
     with theirs:
         pid = os.posix_spawn(
             sys.executable,
-            worker_command(sys.executable, "__main__", name),
+            module_command(sys.executable, "worker.__main__", name),
             environment_outside_tasks() | {WORKER_VARIABLE: name},
             file_actions=[
                 (os.POSIX_SPAWN_DUP2, theirs.fileno(), 0),

@@ -1,10 +1,11 @@
-"""Loading a task's function in a runner.
+"""Loading and calling a task's function, and recording what came of it.
 
 What the workflow file or a notebook defines arrives by value, so neither is run again here. It
 is then published under its own name, so that results refer to their classes by name and pools of
 processes can find their functions.
 """
 
+import contextlib
 import functools
 import os
 import pickle
@@ -13,8 +14,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from sennit.model.frames import Blob, Ref
-from sennit.system import blobs
+from sennit.model.frames import Blob, Ended, Ref, Start
+from sennit.system import blobs, files
 from sennit.system.frozen import FrozenSources
 
 PYTHON = "{}.{}".format(*sys.version_info)
@@ -51,6 +52,19 @@ class Functions:
         self._classes: dict[tuple[str, str], bytes] = {}
         self._scripts: dict[str, ModuleType] = {}
         self.load = functools.lru_cache(64)(self._load)
+
+    def call(self, root: str, order: Start) -> Any:
+        assert order.code
+        function = self.load(order.code)
+        os.chdir(f"{root}/{order.cwd}")
+        results[:] = map(self.value, order.results or ())
+        arguments, keywords = self.value(order.arguments)
+        try:
+            return function(*arguments, **keywords)
+        except SystemExit as exit:
+            if exit.code:
+                raise
+            return None
 
     def value(self, blob: Blob) -> Any:
         data = blob if isinstance(blob, bytes) else blobs.read(self._state, blob)
@@ -94,3 +108,36 @@ class Functions:
             if name in whole:
                 return whole[name]
         raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
+
+
+def record_failure(ended: Ended, error: BaseException, pack: blobs.Pack) -> None:
+    from sennit.system.tracebacks import headline, user_traceback
+
+    files.write_all(2, user_traceback(error).encode(errors="backslashreplace"))
+    ended.message = headline(error)
+    if isinstance(error, SystemExit):
+        ended.cause = "exit"
+        ended.exit_code = error.code % 256 if isinstance(error.code, int) else 1
+    else:
+        ended.cause = "memory" if isinstance(error, MemoryError) else "exception"
+        ended.exit_code = 1
+        with contextlib.suppress(Exception):
+            ended.result = pack.keep(pickle_result(error))
+
+
+def pickle_result(value: Any) -> bytes:
+    try:
+        try:
+            data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)  # which keeps classes by name
+        except (pickle.PicklingError, AttributeError):
+            import cloudpickle
+
+            data = cloudpickle.dumps(value)
+        if len(data) <= blobs.PACKED:  # a large one is an array, and a second copy may not fit
+            pickle.loads(data)
+    except Exception as error:
+        raise pickle.PicklingError(
+            f"its result, a {type(value).__name__}, cannot be recorded ({error}). "
+            "Return plain data, or write it to a file"
+        ) from None
+    return data

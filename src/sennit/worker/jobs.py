@@ -6,6 +6,7 @@ import os
 import signal
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from sennit.model.frames import Ended, LineDecoder, Start, encode_lines
 from sennit.model.layout import STREAMS
@@ -14,6 +15,9 @@ from sennit.system import blobs, files
 from sennit.worker.capture import Capture
 from sennit.worker.outputs import Inspection
 from sennit.worker.runner import Handover
+
+if TYPE_CHECKING:
+    from sennit.worker.ranks import Ranks
 
 GRACE = 5.0  # seconds from TERM to KILL
 LINGER = 1.0  # for what a task left in the background to finish writing
@@ -34,6 +38,7 @@ class Job:
         self._strays: set[int] = set()  # further groups that its processes have made
         self.pipes: dict[int, str] = {}  # those still open, with the stream that each carries
         self.runner: Warm | None = None
+        self.ranks: Ranks | None = None  # of a Python task with `mpi`
         self.captures: dict[str, Capture] = {}
         self.began = time.time()
         self.clock = time.monotonic()
@@ -105,6 +110,8 @@ class Job:
     def conclude(self, pack: blobs.Pack) -> Ended:
         ended = self.ended
         assert ended
+        if self.ranks:
+            self.ranks.conclude(ended)
         if self.verdict == "stopped":
             ended.stopped, ended.cause, ended.message = True, None, "it was stopped"
         elif self.verdict:

@@ -5,11 +5,11 @@ import os
 import re
 import signal
 
-from sennit.model.frames import Start
+from sennit.model.frames import Hosts, Start
 
-_THREAD_COUNTS = (b"OMP_NUM_THREADS", b"OPENBLAS_NUM_THREADS", b"MKL_NUM_THREADS")
+THREAD_COUNTS = (b"OMP_NUM_THREADS", b"OPENBLAS_NUM_THREADS", b"MKL_NUM_THREADS")
 _DEFAULT_PATH = os.defpath.encode()
-_BASH = ("bash", "-e", "-o", "pipefail")
+BASH = ("bash", "-e", "-o", "pipefail")
 _PLAIN_WORDS = re.compile(r"[\w./+-]+(?: +[\w./+,:@%=-]+)* *", re.ASCII)
 # Bash has its own, which differ from the programs of the same name.
 _BASH_WORDS = frozenset("time kill pwd printf test cd command read type ulimit umask wait".split())
@@ -49,6 +49,7 @@ def make_folders(root: str, order: Start) -> None:
 class Launcher:
     def __init__(self, root: str) -> None:
         self._root = root
+        self.host = ""  # its name in a pilot, whose tasks must each keep to their own share
         self._inherited = dict(os.environb)
         self._by_cpus: dict[int, Environment] = {}
         self._search_path = self._inherited.get(b"PATH", _DEFAULT_PATH)
@@ -56,17 +57,26 @@ class Launcher:
 
     def environment(self, order: Start) -> Environment:
         """All but the variables that name the attempt. Thread counts follow the grant."""
-        if order.cpus not in self._by_cpus:
-            cpus = b"%d" % order.cpus
-            self._by_cpus[order.cpus] = {
-                **self._inherited,
-                **dict.fromkeys(_THREAD_COUNTS, cpus),
-                b"SENNIT_CPUS": cpus,
-                b"SENNIT_GPU_ENABLED": b"false",
-            }
-        variables = self._by_cpus[order.cpus].copy()
+        cpus = order.mpi.cpus if order.mpi else order.cpus
+        if order.mpi:
+            variables = self._granting(cpus, order.mpi.hosts or ((self.host, order.mpi.ranks),))
+            variables[b"SENNIT_RANKS"] = b"%d" % order.mpi.ranks
+        else:
+            if cpus not in self._by_cpus:
+                self._by_cpus[cpus] = self._granting(cpus, ((self.host, 1),) if self.host else ())
+            variables = self._by_cpus[cpus].copy()
         if order.env:
             variables.update({name.encode(): text.encode() for name, text in order.env.items()})
+        return variables
+
+    def _granting(self, cpus: int, hosts: Hosts) -> Environment:
+        variables = self._inherited | dict.fromkeys((*THREAD_COUNTS, b"SENNIT_CPUS"), b"%d" % cpus)
+        variables[b"SENNIT_GPU_ENABLED"] = b"false"
+        variables.pop(b"SENNIT_RANKS", None)
+        if hosts:
+            from sennit.worker.confinement import confined
+
+            return confined(variables, hosts, cpus)
         return variables
 
     def spawn(self, order: Start, stdout: int, stderr: int) -> int:
@@ -82,13 +92,18 @@ class Launcher:
         if (search_path := variables.get(b"PATH", _DEFAULT_PATH)) != self._search_path:
             os.putenv(b"PATH", search_path)
             self._search_path = search_path
+        command = order.command
+        if order.mpi:
+            from sennit.worker import mpi
+
+            command = mpi.command(order, variables)
         opened = open_streams(self._root, order) if order.files else {}
         try:
             streams = {0: self._nothing, 1: stdout, 2: stderr} | opened
-            if isinstance(order.command, str):
-                return _spawn_text(order.command, variables, streams)
-            assert order.command
-            return _spawn(order.command, variables, streams)
+            if isinstance(command, str):
+                return _spawn_text(command, variables, streams)
+            assert command
+            return _spawn(command, variables, streams)
         finally:
             for fd in opened.values():
                 os.close(fd)
@@ -104,13 +119,13 @@ def _spawn_text(text: str, variables: Environment, streams: dict[int, int]) -> i
             except OSError:
                 pass  # a builtin, a script without "#!", or an error for bash to word
     if len(text) <= _LONGEST_ARGUMENT:
-        return _spawn((*_BASH, "-c", "--", text), variables, streams)
+        return _spawn((*BASH, "-c", "--", text), variables, streams)
     import tempfile
 
     with tempfile.TemporaryFile() as script:
         script.write(text.encode())
         script.seek(0)
-        return _spawn((*_BASH, "/dev/fd/9"), variables, streams | {9: script.fileno()})
+        return _spawn((*BASH, "/dev/fd/9"), variables, streams | {9: script.fileno()})
 
 
 def _spawn(argv: tuple[str, ...], variables: Environment, streams: dict[int, int]) -> int:

@@ -168,9 +168,7 @@ class Worker:
         self._write_reports()
         try:
             launch.make_folders(self._root, order)
-            if order.mpi:
-                raise ValueError("`mpi` is not available in this version")
-            if order.code:
+            if order.code and not order.mpi:
                 self._start_call(job)
             else:
                 self._start_command(job)
@@ -190,7 +188,13 @@ class Worker:
         (stdout, stdout_end), (stderr, stderr_end) = os.pipe(), os.pipe()
         job.pipes = {stdout: "stdout", stderr: "stderr"}
         try:
-            job.group = self._launcher.spawn(job.order, stdout_end, stderr_end)
+            order = job.order
+            if order.code:
+                from sennit.worker.ranks import Ranks
+
+                job.ranks = Ranks(self._state, order.ticket)
+                order = job.ranks.prepare(self._root, order)
+            job.group = self._launcher.spawn(order, stdout_end, stderr_end)
         finally:
             os.close(stdout_end)
             os.close(stderr_end)
@@ -199,7 +203,8 @@ class Worker:
         first = job.order
 
         def alike(order: Start) -> bool:
-            return (order.code, order.cwd, order.env) == same and not (order.files or order.seconds)
+            is_special = order.files or order.seconds or order.mpi
+            return (order.code, order.cwd, order.env) == same and not is_special
 
         same = (first.code, first.cwd, first.env)
         share = self._backlog.count * first.cpus // self._backlog.cpus
@@ -220,6 +225,7 @@ class Worker:
             self._dismiss(self._idle.pop(0))
 
         def serve(pipes: tuple[int, ...]) -> None:
+            os.environb.clear()
             os.environb.update(self._launcher.environment(order))
             os.environb.pop(b"PWD", None)
             name = f"blobs/{self._name}-{order.ticket // 1024:x}/{order.ticket:x}"

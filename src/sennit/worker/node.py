@@ -1,4 +1,4 @@
-"""The worker on one node of a pilot, with the arguments ROOT NAME TOKEN here|there FILE_WAIT.
+"""The worker on one node of a pilot, with the arguments ROOT NAME TOKEN FILE_WAIT NUMBER.
 
 It reads its orders from its inbox file, the more often the more recently anything has happened.
 """
@@ -11,10 +11,21 @@ from collections import deque
 
 import msgspec
 
-from sennit.model.frames import ABSENT, Closed, Ended, Hello, Order, Recall, Released, Report, Start
+from sennit.model.frames import (
+    ABSENT,
+    Closed,
+    Ended,
+    Hello,
+    Leave,
+    Order,
+    Recall,
+    Released,
+    Report,
+    Start,
+)
 from sennit.model.layout import Layout
-from sennit.system import allocation, content, machine
-from sennit.system.slot import SILENCE, Slot, look_again
+from sennit.system import content, machine
+from sennit.system.slot import PARENT_VARIABLE, SILENCE, Slot, look_again
 from sennit.worker.jobs import NEVER
 from sennit.worker.loop import ENGINE
 from sennit.worker.single import SIGNAL_LAG, JobWorker
@@ -31,6 +42,7 @@ class NodeWorker(JobWorker):
         self._fresh: deque[tuple[float, Ended]] = deque()  # a signal may yet prove to be the cause
         self._unready: dict[int, tuple[Start, float]] = {}  # their inputs do not show here yet
         self._backlog.cpus, self._backlog.memory = hello.cpus, hello.memory
+        self._launcher.host = hello.host
         self._greet()
 
     def run(self) -> None:
@@ -83,6 +95,9 @@ class NodeWorker(JobWorker):
         return not absent
 
     def _obey(self, order: Order) -> None:
+        if type(order) is Leave:
+            self._on_signals(bytes([signal.SIGTERM]))
+            return
         is_recall = type(order) is Recall
         tickets = list(self._unready) if is_recall else getattr(order, "tickets", ())
         if dropped := [ticket for ticket in tickets if self._unready.pop(ticket, None)]:
@@ -109,16 +124,15 @@ class NodeWorker(JobWorker):
             super()._report_ending(ended)
 
 
-def main(root: str, name: str, token: str, where: str, file_wait: str) -> None:
+def main(root: str, name: str, token: str, file_wait: str, number: str) -> None:
     job = Slot(Layout(root, name), token, 0)
     look_again(job.file("nodes"))
-    number = 0 if where == "here" else allocation.node_number()
     with open(job.file("nodes"), "rb") as file:
-        hello = msgspec.json.decode(file.read(), type=list[Hello])[number]
+        hello = msgspec.json.decode(file.read(), type=list[Hello])[int(number)]
     hello.memory = machine.memory()
-    if where != "here":  # a launcher's input says nothing of the pilot's life
-        os.dup2(os.pipe()[0], ENGINE)
-    NodeWorker(job._replace(number=number + 1), hello, float(file_wait)).run()
+    if os.environ.pop(PARENT_VARIABLE, "") != str(os.getppid()):
+        os.dup2(os.pipe()[0], ENGINE)  # a launcher's input says nothing of the pilot's life
+    NodeWorker(job._replace(number=int(number) + 1), hello, float(file_wait)).run()
 
 
 main(*sys.argv[1:])

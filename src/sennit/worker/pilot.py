@@ -5,6 +5,7 @@ beside the job's own, numbered from 1.
 """
 
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -14,10 +15,8 @@ import msgspec
 
 from sennit.model.frames import Hello
 from sennit.model.layout import Layout
-from sennit.system import allocation, files, spawning
-from sennit.system.slot import Slot
-
-WIND_DOWN = 15.0  # seconds before the end at which tasks are ended, so that their logs are kept
+from sennit.system import allocation, environment, files, spawning
+from sennit.system.slot import PARENT_VARIABLE, Slot, wind_down
 
 
 def main(root: str, name: str, cpus: str, seconds: str, file_wait: str) -> int:
@@ -26,29 +25,31 @@ def main(root: str, name: str, cpus: str, seconds: str, file_wait: str) -> int:
         sys.exit("It was requeued. A new pilot takes its place.")
     began, job, here = time.monotonic(), slot.claimant(0), slot.started().host
     found = allocation.current()
-    nodes = found.nodes if found else {here: int(cpus)}
-    length = min(float(seconds), found.seconds if found else float(seconds))
-    left = length - min(WIND_DOWN, length / 10) - (time.monotonic() - began)
-    job = found.job if found and "@" in job else job  # the engine's own allocation
-    hellos = [Hello(host, job, min(cores, int(cpus)), 0, left) for host, cores in nodes.items()]
+    nodes = found.nodes if found.scheduler else {here: int(cpus)}
+    length = min(float(seconds), allocation.seconds_left(found))
+    left = length - wind_down(length) - (time.monotonic() - began)
+    job = found.job if "@" in job else job  # the engine's own allocation
+    # Slurm may round a share up to whole cores or nodes. Others may put several on one node.
+    most = int(cpus) if found.scheduler == "slurm" else sys.maxsize
+    hellos = [Hello(host, job, min(cores, most), 0, left) for host, cores in nodes.items()]
     files.replace(slot.file("nodes"), msgspec.json.encode(hellos))
 
-    is_alone = not found or list(nodes) == [found.host]
-    where = "here" if is_alone else "there"
-    argv = spawning.worker_command(sys.executable, "node", root, name, slot.token, where, file_wait)
-    commands = allocation.on_each_node(found, argv) if found and not is_alone else [argv]
-    return _run_all(commands)
+    # Only `srun` takes the environment to other nodes.
+    argv = spawning.module_command(sys.executable, "worker.node", root, name, slot.token, file_wait)
+    start = f'exec {shlex.join(argv)} "${{1:-$SLURM_NODEID}}"\n'
+    script = b"#!/bin/bash\n" + environment.as_script() + os.fsencode(start)
+    files.replace(slot.file("node.sh"), script, 0o700)
+    return _run_all(allocation.on_each_node(found, slot.file("node.sh")))
 
 
 def _run_all(commands: list[list[str]]) -> int:
     """If we are killed outright, a worker here sees its input close, and ends its tasks."""
-    variables = spawning.environment_outside_tasks()
-    children = {
-        (
-            it := subprocess.Popen(argv, stdin=subprocess.PIPE, env=variables, process_group=0)
-        ).pid: it
+    variables = spawning.environment_outside_tasks() | {PARENT_VARIABLE: str(os.getpid())}
+    started = (
+        subprocess.Popen(argv, stdin=subprocess.PIPE, env=variables, process_group=0)
         for argv in commands
-    }
+    )
+    children = {child.pid: child for child in started}
 
     def end_all(*_: object) -> None:
         for pid in list(children):

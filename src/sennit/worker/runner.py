@@ -14,7 +14,7 @@ import select
 import signal
 import sys
 import time
-from typing import Any, TextIO
+from typing import TextIO
 
 from sennit.model.frames import Data, Ended, LineDecoder, Start, encode_lines
 from sennit.system import blobs, files
@@ -97,7 +97,7 @@ class Runner:
                 saved = self._redirect(order)
             self._call(order, ended)
         except BaseException as error:
-            self._fail(ended, error)
+            functions.record_failure(ended, error, self._pack)
         self._restore_streams(saved)
         if os.getpid() != self._pid:  # the task forked, and this is its child
             os._exit(ended.exit_code or 0)
@@ -109,20 +109,9 @@ class Runner:
         return ended
 
     def _call(self, order: Start, ended: Ended) -> None:
-        assert order.code
-        load = self._functions.value
-        function = self._functions.load(order.code)
-        os.chdir(f"{self._root}/{order.cwd}")
-        functions.results = [load(blob) for blob in order.results] if order.results else []
-        arguments, keywords = load(order.arguments)
-        try:
-            value = function(*arguments, **keywords)
-        except SystemExit as exit:
-            if exit.code:
-                raise
-            value = None
+        value = self._functions.call(self._root, order)
         if value is not None:
-            data = pickle.dumps(value) if type(value) in _PLAIN else _pickle_result(value)
+            data = pickle.dumps(value) if type(value) in _PLAIN else functions.pickle_result(value)
             small = len(data) <= blobs.INLINE
             ended.result = data if small else files.once_there_is_room(lambda: self._pack.put(data))
         ended.exit_code = 0
@@ -161,20 +150,6 @@ class Runner:
             os.dup2(fd, number)
             os.close(fd)
 
-    def _fail(self, ended: Ended, error: BaseException) -> None:
-        from sennit.system.tracebacks import headline, user_traceback
-
-        files.write_all(2, user_traceback(error).encode(errors="backslashreplace"))
-        ended.message = headline(error)
-        if isinstance(error, SystemExit):
-            ended.cause = "exit"
-            ended.exit_code = error.code % 256 if isinstance(error.code, int) else 1
-        else:
-            ended.cause = "memory" if isinstance(error, MemoryError) else "exception"
-            ended.exit_code = 1
-            with contextlib.suppress(Exception):
-                ended.result = self._pack.keep(_pickle_result(error))
-
 
 def _standard_streams() -> tuple[TextIO, TextIO, TextIO]:
     return (
@@ -182,24 +157,6 @@ def _standard_streams() -> tuple[TextIO, TextIO, TextIO]:
         open(1, "w", buffering=1, closefd=False),
         open(2, "w", buffering=1, closefd=False, errors="backslashreplace"),
     )
-
-
-def _pickle_result(value: Any) -> bytes:
-    try:
-        try:
-            data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)  # which keeps classes by name
-        except (pickle.PicklingError, AttributeError):
-            import cloudpickle
-
-            data = cloudpickle.dumps(value)
-        if len(data) <= blobs.PACKED:  # a large one is an array, and a second copy may not fit
-            pickle.loads(data)
-    except Exception as error:
-        raise pickle.PicklingError(
-            f"its result, a {type(value).__name__}, cannot be recorded ({error}). "
-            "Return plain data, or write it to a file"
-        ) from None
-    return data
 
 
 def _forget_peak_memory() -> None:

@@ -68,6 +68,10 @@ class SingleWorker(JobWorker):
             files.flush(self._spool.fd)
 
     def _start(self, order: Start) -> None:
+        if order.mpi:
+            from sennit.worker import mpi
+
+            order.mpi = mpi.over_this_job(order.mpi)
         if order.files:
             self._await([name for name, mark in order.files.watched.items() if mark])
         super()._start(order)

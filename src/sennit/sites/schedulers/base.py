@@ -13,15 +13,20 @@ class Request(NamedTuple):
     token: str  # the jobs' name: 13 lower-case letters and digits, a letter first
     script: str  # an executable bash script in the current folder, by a plain name
     count: int = 1  # type: ignore[assignment]
-    cpus: int = 1  # on each node, or for each rank
-    memory: int = 0  # bytes for each job; 0 leaves it to the site
+    cpus: int = 1  # for each chunk
+    memory: int = 0  # bytes for each chunk; 0 leaves it to the site
     seconds: float = 0  # 0 leaves it to the site
     queue: str = ""
     account: str = ""
     native: Sequence[str] = ()  # the user's own flags, which go last so that they win
     options: Mapping[str, str] = {}  # the site's settings that the plug-in names in `options`
-    nodes: int = 1  # for a pilot; `memory` is then for each
-    ranks: int = 0  # for an MPI task, on as many nodes as it takes; `memory` is for all together
+    nodes: int = 1  # of a pilot
+    ranks: int = 0  # of an MPI task, on as many nodes as it takes
+
+    @property
+    def chunks(self) -> int:
+        """The parts of each job, none of which may be split between nodes."""
+        return self.ranks or self.nodes
 
 
 class Job(NamedTuple):

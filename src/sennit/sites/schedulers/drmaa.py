@@ -7,7 +7,8 @@ Engine's. Over Slurm it would be:
     [sites.cluster]
     scheduler = "drmaa"
     cpus_flags = "--cpus-per-task={cpus}"
-    memory_flags = "--mem={mb}"
+    mpi_flags = "--ntasks={chunks} --cpus-per-task={cpus}"
+    memory_flags = "--mem-per-cpu={mb_per_cpu}"
     time_flags = "--time={time}"
     queue_flags = "--partition={queue}"
     account_flags = "--account={account}"
@@ -47,7 +48,7 @@ class Drmaa:
 
     def submit(self, request: Request, call: Call) -> list[str]:
         wanted = {
-            "cpus_flags": request.cpus > 1,
+            translating.cores_option(request): request.cpus * request.chunks > 1,
             "memory_flags": request.memory,
             "time_flags": request.seconds,
             "queue_flags": request.queue,

@@ -49,6 +49,8 @@ class HTCondor:
                 f"HTCondor has no queues, so {request.queue!r} is none. Remove `queue`, and choose "
                 "machines with a `requirements = ...` line in `native`."
             )
+        if request.nodes > 1:
+            raise Rejected("An HTCondor job has one node. Remove `nodes`, and raise `max` instead.")
         lines = [*self._description(request), *request.native, f"queue {request.count}", ""]
         reply = call(["condor_submit", "-terse", "-"], stdin="\n".join(lines))
         _COMPLAINTS.check_submission(reply, request)
@@ -66,9 +68,9 @@ class HTCondor:
         # "NO" would match no machine in a pool that shares its disks without declaring it.
         yield "should_transfer_files = IF_NEEDED"
         yield "notification = never"
-        yield f"request_cpus = {request.cpus}"
+        yield f"request_cpus = {request.cpus * request.chunks}"
         if request.memory:
-            yield f"request_memory = {translating.megabytes(request.memory)}M"
+            yield f"request_memory = {translating.megabytes(request.memory * request.chunks)}M"
         if request.seconds:  # allowed_execute_duration needs version 9.4, and leaves a held job
             yield f"periodic_remove = JobStatus == 2 && {_RUN_TIME} > {math.ceil(request.seconds)}"
         if request.account:

@@ -44,7 +44,8 @@ class Lsf:
     # Without a unit, a size would be in whichever one the site has chosen.
     options: Mapping[str, str] = {
         "cpus_flags": "-n {cpus} -R span[hosts=1]",
-        "memory_flags": "-M {mb}MB -R rusage[mem={mb}MB]",
+        "mpi_flags": "-n {slots} -R span[block={cpus}]",
+        "memory_flags": "-M {mb_total}MB -R rusage[mem={mb}MB]",
     }
     # LSB_JOBINDEX counts from 1, and outside an array it is 0.
     job_index = "$((LSB_JOBINDEX > 0 ? LSB_JOBINDEX - 1 : 0))"
@@ -64,8 +65,9 @@ class Lsf:
     def _flags(self, request: Request) -> Iterator[str]:
         yield from ("-J", request.token + (f"[1-{request.count}]" if request.count > 1 else ""))
         yield from ("-o", "/dev/null")  # without it, the output is sent by mail
-        if request.cpus > 1:
-            yield from translating.option_flags(request, self.options, "cpus_flags")
+        if request.cpus * request.chunks > 1:
+            cores = translating.cores_option(request)
+            yield from translating.option_flags(request, self.options, cores)
         if request.memory:
             yield from translating.option_flags(request, self.options, "memory_flags")
         if request.seconds:

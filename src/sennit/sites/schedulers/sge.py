@@ -38,6 +38,7 @@ class GridEngine:
     # reserve far more of than they use.
     options: Mapping[str, str] = {
         "cpus_flags": "-pe smp {cpus}",
+        "mpi_flags": "-pe mpi {slots}",
         "memory_flags": "-l mem_free={mb_per_cpu}M,h_rss={mb_per_cpu}M",
     }
     # SGE_TASK_ID counts from 1, and outside an array it is the word "undefined".
@@ -60,8 +61,9 @@ class GridEngine:
         yield from ("-wd", "/", "-o", "/dev/null", "-j", "y")
         if request.count > 1:
             yield from ("-t", f"1-{request.count}")
-        if request.cpus > 1:
-            yield from translating.option_flags(request, self.options, "cpus_flags")
+        if request.cpus * request.chunks > 1:
+            cores = translating.cores_option(request)
+            yield from translating.option_flags(request, self.options, cores)
         if request.memory:
             yield from translating.option_flags(request, self.options, "memory_flags")
         if request.seconds:

@@ -86,13 +86,20 @@ class Slurm:
             )
         yield from ("--parsable", f"--job-name={request.token}")
         yield from ("--output=/dev/null", "--error=/dev/null")
-        yield from (f"--nodes={request.nodes}", "--ntasks-per-node=1")
+        if request.ranks > 1:
+            yield f"--ntasks={request.ranks}"
+        else:
+            yield from (f"--nodes={request.nodes}", "--ntasks-per-node=1")
         yield f"--cpus-per-task={request.cpus}"
         if request.count > 1:
             yield f"--array=0-{request.count - 1}"
         # sbatch refuses --mem beside --mem-per-cpu or --mem-per-gpu.
         if request.memory and not any(flag.startswith("--mem-per-") for flag in request.native):
-            yield from translating.option_flags(request, self.options, "memory_flags")
+            flags = translating.option_flags(request, self.options, "memory_flags")
+            for flag in flags:  # --mem is for each node, which may get any number of the ranks
+                is_shared = request.ranks > 1 and flag.startswith("--mem=")
+                each = translating.megabytes(request.memory / request.cpus)
+                yield f"--mem-per-cpu={each}M" if is_shared else flag
         if request.seconds:
             yield f"--time={translating.clock(translating.minutes(request.seconds) * 60)}"
         if request.queue:

@@ -22,7 +22,8 @@ from sennit.sites.schedulers.pbs import Attributes, Pbs
 class Torque(Pbs):
     options: Mapping[str, str] = {
         "cpus_flags": "-l nodes=1:ppn={cpus}",
-        "memory_flags": ",mem={mb}mb",
+        "mpi_flags": "-l nodes={chunks}:ppn={cpus}",
+        "memory_flags": ",mem={mb_total}mb",
     }
     job_index = "${PBS_ARRAYID:-0}"
 

@@ -45,7 +45,10 @@ def option_flags(request: Request, defaults: Mapping[str, str], *names: str) -> 
     """The flags in options such as `--mem={mb}M`, which a site may write in its own way."""
     values = {
         "cpus": request.cpus,
+        "chunks": request.chunks,
+        "slots": request.chunks * request.cpus,
         "mb": megabytes(request.memory),
+        "mb_total": megabytes(request.memory * request.chunks),
         "mb_per_cpu": megabytes(request.memory / request.cpus),
         "time": clock(request.seconds),
         "minutes": minutes(request.seconds),
@@ -60,6 +63,10 @@ def option_flags(request: Request, defaults: Mapping[str, str], *names: str) -> 
             f"{template!r} in the setting {' or '.join(names)} cannot be read. Write flags as for "
             f"a shell, with any of {', '.join(f'{{{name}}}' for name in values)}."
         ) from None
+
+
+def cores_option(request: Request) -> str:
+    return "mpi_flags" if request.chunks > 1 else "cpus_flags"
 
 
 def batches(words: Iterable[str]) -> Iterator[list[str]]:
