@@ -74,15 +74,16 @@ def test_tasks_share_a_pilot_with_no_core_booked_twice_and_stop_with_it(project,
             node.add({hold!r}, name="hold", mpi=ranks)
 
         async def main(node):
-            for ranks in (4, 2):
-                node.add(branch, ranks, name=str(ranks))
+            for number, ranks in enumerate((2, 2, 5, 3)):
+                node.add(branch, ranks, name=str(number))
         """,
     )
-    engine = project.start("run", "flow.py", *use(project, flavour, f"{launcher}\n{PILOT}"))
-    eventually(lambda: len(project.witnessed()) == 6)
+    site = f'{launcher}\npilot = {{ nodes = 4, cpus = 3, time = "5m" }}'
+    engine = project.start("run", "flow.py", *use(project, flavour, site))
+    eventually(lambda: len(project.witnessed()) == 12)
     tasks, nodes, pids = zip(*(it.split("@") for it in project.witnessed()), strict=True)
-    assert sorted(tasks) == ["2/hold"] * 2 + ["4/hold"] * 4
-    assert [nodes.count(node) for node in set(nodes)] == [3, 3]
+    assert [tasks.count(f"{number}/hold") for number in range(4)] == [2, 2, 5, 3]
+    assert [nodes.count(node) for node in set(nodes)] == [3] * 4
     assert len({task["job_id"] for task in project.json("tasks")}) == 1
     project.sennit("stop")
     assert engine.wait() == 130

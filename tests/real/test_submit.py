@@ -6,10 +6,11 @@ import subprocess
 import pytest
 from support import REPOSITORY, eventually
 
+# Of an allocation of 30 s, 24 are for tasks. So none has time for a second of these steps.
 STEPS = """
-    async def main(node, *, steps: int = 1):
-        for step in range(steps):
-            await node.add(f"sleep 1; echo {step} >> $WITNESS", name=f"s{step}", time="4s")
+    async def main(node):
+        for step in range(2):
+            await node.add(f"sleep 7; echo {step} >> $WITNESS", name=f"s{step}", time="18s")
 """
 
 
@@ -20,11 +21,10 @@ def jobs_of(project, *arguments):
 @pytest.mark.parametrize("scheduler", ["slurm", "sge", "htcondor"])
 def test_allocations_follow_each_other_until_the_workflow_ends(project, scheduler):
     project.write("flow.py", STEPS)
-    shape = ["--cpus", 1, "--time", "12s", "--set", "steps=8"]
-    project.sennit("submit", "flow.py", "--site", scheduler, *shape)
+    project.sennit("submit", "flow.py", "--site", scheduler, "--cpus", 1, "--time", "30s")
     project.sennit("wait")
-    assert project.ran() == list("01234567")
-    assert project.read(".sennit/flow/engine.log").count("has begun") >= 2
+    assert project.ran() == ["0", "1"]
+    assert project.read(".sennit/flow/engine.log").count("has begun") == 2
 
 
 def test_a_job_that_waits_shows_why_and_is_cancelled_by_stop(project):
@@ -48,7 +48,12 @@ def test_the_inversion_gives_one_model_locally_in_pilots_and_across_allocations(
     project.sennit("run", *study, "--dir", "local", "--set", "ranks=2", "-j", 2)
     study += ["--set", "ranks=3", "--site", "slurm"]
     project.sennit("run", *study, "--dir", "pilots")
-    project.sennit("submit", *study, "--dir", "renewed", "--time", "15s")
+    project.edit("inversion.py", 'name="update"', 'name="update", time="18s"')
+    project.edit(
+        "inversion.py", "    np.save(MODEL, np.load", "    sleep(7); np.save(MODEL, np.load"
+    )
+    project.edit("inversion.py", "import asyncio", "import asyncio; from time import sleep")
+    project.sennit("submit", *study, "--dir", "renewed", "--time", "30s")
     eventually(lambda: project.json("status", "--dir", "renewed")["state"] != "running", 300)
     project.sennit("wait", "--dir", "renewed")
     assert len(jobs_of(project, "--dir", "renewed")) >= 3

@@ -1,7 +1,9 @@
 """Reading a run without owning it. Nothing is locked, and nothing is written."""
 
+from typing import TypeGuard
+
 from sennit.core.history import History
-from sennit.model.frames import Closed, Ended, Report, Started
+from sennit.model.frames import Closed, Ended, NodeReport, Report, Started
 from sennit.model.layout import Layout
 from sennit.model.records import Moved
 from sennit.model.states import RunState
@@ -19,17 +21,25 @@ def read_history(layout: Layout) -> tuple[History, list[str]]:
         reports = Tail[Report](layout.worker_file(worker, "spool"), Report).read()
         history.apply(history.as_records(worker, reports))
     if history.submissions and not lease.living_owner(layout.state):
+        nodes = {(it.pilot, next(iter(it.nodes))) for it in history.live.values() if it.nodes}
+        for token, number in nodes:
+            told = Tail[NodeReport](Slot(layout, token, number).file("spool"), NodeReport).read()
+            history.apply([it for it in told if type(it) is Started or _stands(it)])
         for submission in history.submissions.values():
             for number in range(len(submission.tickets)):
                 history.apply(_standing(Slot(layout, submission.token, number).reports()))
     return history, damage
 
 
+def _stands(report: NodeReport) -> TypeGuard[Ended]:
+    return type(report) is Ended and not report.stopped
+
+
 def _standing(reports: list[Report]) -> list[Started | Ended]:
     """Of a batch job's reports. Only its scheduler can say why it was signalled."""
     starts = [it for it in reports if type(it) is Started][-1:]
     last = [it for it in reports if type(it) is not Closed][-1:]
-    return [*starts, *(it for it in last if type(it) is Ended and not it.stopped)]
+    return [*starts, *(it for it in last if _stands(it))]
 
 
 def at_rest(history: History) -> list[Moved]:

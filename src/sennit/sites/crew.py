@@ -116,7 +116,8 @@ class Crew:
             first, order = self._hold(booking), self.orders.pop(booking.ticket)
             shares = tuple((it, n) for it, n in booking.shares.items() if isinstance(it, Member))
             if order.mpi:
-                hosts = tuple((it.hello.host, ranks) for it, ranks in shares if it.hello)
+                in_order = sorted(shares, key=lambda it: it[0].slot.number)  # as launchers assume
+                hosts = tuple((it.hello.host, ranks) for it, ranks in in_order if it.hello)
                 order.mpi = replace(order.mpi, hosts=hosts, launcher=self._site.launcher)
                 order.cpus, order.memory = (shares[0][1] * it for it in _size(booking.need))
             self._tell(first, order)

@@ -91,7 +91,7 @@ def _placed(
     """What follows the launcher."""
     ranks, cpus, names = str(mpi.ranks), str(mpi.cpus), [os.path.basename(it) for it in launcher]
     if "srun" in names:
-        for name in (b"SLURM_NNODES", b"SLURM_JOB_NUM_NODES"):  # it would spread ranks evenly
+        for name in (b"SLURM_NNODES", b"SLURM_JOB_NUM_NODES"):  # the list of nodes says it all
             variables.pop(name, None)
         where = ["--distribution=arbitrary", f"--nodelist={','.join(_by_rank(mpi))}"]
         flags = ["--overlap", "--whole", "--cpu-bind=none", "--kill-on-bad-exit=1", "--export=ALL"]
@@ -107,7 +107,8 @@ def _placed(
         variables |= {b"OMPI_ALLOW_RUN_AS_ROOT": b"1", b"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": b"1"}
         ours = (it for it in variables if it.startswith(b"SENNIT_") or it in THREAD_COUNTS)
         sent = [*map(os.fsdecode, (*ours, *_for_loading(variables))), *own]
-        where = ["--host", hosts, *(word for name in sent for word in ("-x", name))]
+        where = ["--host", ",".join(_by_rank(mpi)), "--map-by", "seq"]
+        where += [word for name in sent for word in ("-x", name)]
         flags = ["--oversubscribe", "--bind-to", "none"]
         return [*flags, *(where if is_spread else []), "-n", ranks, *program]
     if re.search(r"HYDRA|Intel", version):

@@ -24,7 +24,7 @@ from sennit.model.frames import (
     Start,
 )
 from sennit.model.layout import Layout
-from sennit.system import content, machine
+from sennit.system import content, files, machine
 from sennit.system.slot import PARENT_VARIABLE, SILENCE, Slot, look_again
 from sennit.worker.jobs import NEVER
 from sennit.worker.loop import ENGINE
@@ -35,6 +35,9 @@ QUICKEST, SLOWEST = 0.01, 1.0  # seconds between looks at the inbox
 
 class NodeWorker(JobWorker):
     def __init__(self, slot: Slot, hello: Hello, file_wait: float) -> None:
+        if "SLURM_JOB_ID" in os.environ:  # only this keeps a task's own `srun` on its node
+            files.replace(slot.file("hosts"), f"{hello.host}\n".encode() * hello.cpus)
+            os.environ["SLURM_HOSTFILE"] = slot.file("hosts")
         super().__init__(slot, file_wait)
         self._hello, self._heard = hello, time.monotonic()
         self._stirred, self._deadline = self._heard, self._heard + hello.seconds
