@@ -9,6 +9,7 @@ import argparse
 import os
 import resource
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -87,6 +88,7 @@ def wrapper_cpu(folder, count=50):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-n", "--count", type=int, default=1000, help="tasks; default: 1000")
+    parser.add_argument("--repeat", type=int, default=5, help="runs of each; default: 5")
     parser.add_argument("--snakemake", help="its command, with the Slurm plug-in installed")
     options = parser.parse_args()
     count = options.count
@@ -97,16 +99,17 @@ def main():
 
     with tempfile.TemporaryDirectory(dir=Path.home()) as top:
         print(f"A job's wrapper takes {wrapper_cpu(Path(top, 'wrapper')) * 1000:.0f} ms of CPU.\n")
-        print("| system | tasks | seconds | times the array | sbatch calls |")
-        print("| --- | --: | --: | --: | --: |")
-        floor = None
-        for name, command in contenders.items():
-            seconds, calls = timed(command, Path(top, name.split()[0]), count)
-            floor = floor or seconds
-            print(
-                f"| {name} | {count} | {seconds:.1f} | {seconds / floor:.2f} | {calls} |",
-                flush=True,
-            )
+        times, calls = {name: [] for name in contenders}, {}
+        for turn in range(options.repeat):
+            for name, command in contenders.items():
+                seconds, calls[name] = timed(command, Path(top, f"{name.split()[0]}{turn}"), count)
+                times[name].append(seconds)
+    print("| system | tasks | median s | times the array | sbatch calls | each run |")
+    print("| --- | --: | --: | --: | --: | --- |")
+    for name, each in times.items():
+        median, runs = statistics.median(each), ", ".join(f"{it:.1f}" for it in each)
+        ratio = median / statistics.median(times["sbatch --array"])
+        print(f"| {name} | {count} | {median:.1f} | {ratio:.2f} | {calls[name]} | {runs} |")
 
 
 if __name__ == "__main__":

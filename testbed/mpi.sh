@@ -41,8 +41,8 @@ if [[ ! -e $P/.done ]]; then
     touch "$P/.done"
 fi
 
-printf 'export PATH=%q:"$PATH"\n' "$P/bin"
+printf 'export PATH=%q:"$PATH" LD_LIBRARY_PATH=%q\n' "$P/bin:$P/mpich/bin" "$P/mpich/lib"
 # The nodes share a few real cores, and have no network but loopback.
-printf 'export %q\n' MPI4PY_MPIABI=openmpi OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1 \
+printf 'export %q\n' MPI4PY_MPIABI=mpich OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1 \
     OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include=lo OMPI_MCA_oob_tcp_if_include=lo \
     HYDRA_IFACE=lo UCX_TLS=self,sm

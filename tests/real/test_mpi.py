@@ -53,7 +53,8 @@ def test_commands_and_functions_run_as_one_world(project, flavour, site):
         """,
     )
     shares = [[0, 1], [2], [3, 4], [5], [6]]
-    said = project.run(*use(project, flavour, site)).stdout
+    retries = 3 if flavour == "openmpi" else 0  # see testbed/README.md
+    said = project.run(*use(project, flavour, site), "--retries", retries).stdout
     assert said == f"{[(share, 21, 'a b') for share in shares]}\n"
     assert project.read("in/said") == "".join(f"{rank} 5 10\n" for rank in range(5))
     assert sorted(project.read("listed").splitlines()) == ["0 2 1", "1 2 1"]
