@@ -135,6 +135,13 @@ class Closed(Data, tag="closed"):
     running: list[int]
 
 
+class Handover(Data):
+    """The last ending of a runner's batch, to which the worker adds logs and outputs."""
+
+    ended: Ended
+    reusable: bool
+
+
 class Hello(Data, tag="hello"):
     """From a pilot's node, when it starts and after each `Recall`."""
 

@@ -8,6 +8,7 @@ import sys
 from sennit.model.layout import Layout
 from sennit.system import files
 from sennit.system.spawning import hear_run
+from sennit.worker import runner  # noqa: F401  (it loads while the engine does)
 from sennit.worker.loop import ENGINE, Worker
 
 if not select.select([ENGINE], [], [], 0)[0]:  # time to spare, which runners need not spend again

@@ -4,23 +4,24 @@ import contextlib
 import functools
 import os
 import signal
+import sys
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from sennit.model.frames import Ended, LineDecoder, Start, encode_lines
+from sennit.model.frames import Ended, Handover, LineDecoder, Start, encode_lines
 from sennit.model.layout import STREAMS
 from sennit.model.units import format_duration
 from sennit.system import blobs, files
 from sennit.worker.capture import Capture
 from sennit.worker.outputs import Inspection
-from sennit.worker.runner import Handover
 
 if TYPE_CHECKING:
     from sennit.worker.ranks import Ranks
 
 GRACE = 5.0  # seconds from TERM to KILL
 LINGER = 1.0  # for what a task left in the background to finish writing
+MEMORY_UNIT = 1 if sys.platform == "darwin" else 1024  # of ru_maxrss
 NEVER = float("inf")
 # All but the first tell the worker to end its tasks and leave. SIGQUIT gives them no grace.
 HANDLED = (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)

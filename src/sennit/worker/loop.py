@@ -31,8 +31,16 @@ from sennit.system import blobs
 from sennit.system.spool import Spool, Tail
 from sennit.worker import launch, outputs
 from sennit.worker.backlog import Backlog
-from sennit.worker.jobs import HANDLED, LINGER, Job, Warm, census, detach_from_worker, signal_group
-from sennit.worker.runner import MEMORY_UNIT, Runner
+from sennit.worker.jobs import (
+    HANDLED,
+    LINGER,
+    MEMORY_UNIT,
+    Job,
+    Warm,
+    census,
+    detach_from_worker,
+    signal_group,
+)
 
 ENGINE = 0  # the socket
 TICK = 0.02  # seconds between looks at deadlines, and at most between doorbells
@@ -216,6 +224,8 @@ class Worker:
 
     def _runner_for(self, order: Start) -> Warm:
         """Libraries read their variables once, so a runner serves only tasks with the same ones."""
+        from sennit.worker.runner import Runner  # a job that runs a command starts without it
+
         key = (order.cpus, order.env)
         for runner in reversed(self._idle):
             if runner.key == key:

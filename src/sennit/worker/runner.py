@@ -16,21 +16,14 @@ import sys
 import time
 from typing import TextIO
 
-from sennit.model.frames import Data, Ended, LineDecoder, Start, encode_lines
+from sennit.model.frames import Ended, Handover, LineDecoder, Start, encode_lines
 from sennit.system import blobs, files
 from sennit.system.spool import Spool
 from sennit.worker import functions, launch
+from sennit.worker.jobs import MEMORY_UNIT
 
-MEMORY_UNIT = 1 if sys.platform == "darwin" else 1024
 _PR_SET_CHILD_SUBREAPER = 36
 _PLAIN = frozenset({int, float, str, bool, bytes})
-
-
-class Handover(Data):
-    """The last ending of a batch, which the worker completes with the logs and outputs."""
-
-    ended: Ended
-    reusable: bool
 
 
 class Runner:
