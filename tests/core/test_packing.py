@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from sennit.core.packing import Need, Node, Packer, Pool
+from sennit.core.packing import ONE_AGE, Need, Node, Packer, Pool
 
 
 class Cluster:
@@ -79,7 +79,7 @@ def test_a_large_task_does_not_starve_in_a_stream_of_small_ones(large, limit):
 
 def test_a_gap_takes_what_ends_in_time_and_nothing_that_would_delay_the_large_task():
     cluster = Cluster(nodes=1)
-    cluster.push(100, cpus=2, limit=100)
+    cluster.push(100, priority=1, cpus=2, limit=100)
     large = cluster.push(10, cpus=4)
     unknown, long, short = cluster.push(5), cluster.push(200, limit=200), cluster.push(9, limit=50)
     cluster.run()
@@ -88,15 +88,24 @@ def test_a_gap_takes_what_ends_in_time_and_nothing_that_would_delay_the_large_ta
 
 def test_cores_that_the_large_task_will_not_need_are_used_meanwhile():
     cluster = Cluster(nodes=1)
-    cluster.push(100, cpus=2)
+    cluster.push(100, priority=1, cpus=2)
     large, first, second = cluster.push(10, cpus=3), cluster.push(500), cluster.push(500)
     cluster.run()
     assert [cluster.starts[it] for it in (first, large, second)] == [0, 100, 110]
 
 
+def test_large_tasks_go_first_but_do_not_starve_a_small_one():
+    cluster = Cluster(nodes=1)
+    small = cluster.push(1)
+    for _ in range(3 * ONE_AGE):
+        cluster.push(1, cpus=4)
+    cluster.run()
+    assert cluster.starts[small] == ONE_AGE - 1
+
+
 def test_ranks_take_the_fewest_nodes():
     cluster = Cluster(nodes=3)
-    tasks = [cluster.push(9), cluster.push(9, ranks=3), cluster.push(9, ranks=3, cpus=2)]
+    tasks = [cluster.push(9, 2), cluster.push(9, 1, ranks=3), cluster.push(9, ranks=3, cpus=2)]
     cluster.place()
     assert [list(cluster.shares[it].values()) for it in tasks] == [[1], [3], [2, 1]]
     assert cluster.shares[0].keys() == cluster.shares[1].keys()
@@ -122,9 +131,9 @@ def test_a_task_starts_only_where_its_time_or_that_of_its_kind_is_left():
 def test_short_tasks_are_sent_ahead_evenly_but_never_behind_long_ones_or_past_a_large_one():
     cluster = Cluster(nodes=3)
     cluster.packer.observe(Need("quick"), 0.01)
-    cluster.push(1000, cpus=4)
+    cluster.push(1000, priority=2, cpus=4)
     for _ in range(100):
-        cluster.push(0.01, kind="quick")
+        cluster.push(0.01, priority=1, kind="quick")
     cluster.push(9, ranks=8)
     behind = cluster.push(0.01, kind="quick")
     cluster.place()

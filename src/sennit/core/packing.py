@@ -1,6 +1,7 @@
 """Placing tasks on the nodes of allocations.
 
-Tasks go by priority, and then by age. The first that must wait reserves the cores that will be free
+Tasks go by priority, and then by age. Among those of about one age the largest go first, so that they
+follow each other and the small ones fill in. The first that must wait reserves the cores that will be free
 soonest. A later task may have those only if it should end before they are needed, so gaps are
 filled and nothing starves. Tasks of a kind that has proved short are also sent ahead of their turn,
 so that no core waits for a round trip through the file system.
@@ -15,6 +16,7 @@ from typing import NamedTuple
 SHORT = 1.0  # seconds
 LEAD_SECONDS = 0.5
 LONGEST_LEAD = 64  # tasks for each that fits
+ONE_AGE = 256  # tickets
 WORTH_A_CORE = 60.0  # seconds; shorter tasks share one, when we reckon how many more are needed
 
 
@@ -87,7 +89,7 @@ class Packer:
         self.pools: dict[Pool, None] = {}
         self.booked: dict[int, Booking] = {}
         self.waiting: dict[int, Need] = {}
-        self._queues: dict[Need, list[tuple[int, int]]] = {}
+        self._queues: dict[Need, list[tuple[int, int, int, int]]] = {}
         self._durations: dict[tuple[str, int, int], float] = {}
         self._reservation: Reservation | None = None
 
@@ -105,13 +107,14 @@ class Packer:
 
     def push(self, ticket: int, need: Need, priority: int = 0) -> None:
         self.waiting[ticket] = need
-        heapq.heappush(self._queues.setdefault(need, []), (-priority, ticket))
+        turn = -priority, ticket // ONE_AGE, -need.cpus * need.ranks, ticket
+        heapq.heappush(self._queues.setdefault(need, []), turn)
 
     def withdraw(self, tickets: Iterable[int]) -> list[int]:
         """Says which of them were waiting."""
         needs = {it: self.waiting.pop(it) for it in list(tickets) if it in self.waiting}
         for need in set(needs.values()):
-            queue = sorted(it for it in self._queues.pop(need) if it[1] not in needs)
+            queue = sorted(it for it in self._queues.pop(need) if it[-1] not in needs)
             self._queues.update({need: queue} if queue else {})
         return list(needs)
 
@@ -169,7 +172,7 @@ class Packer:
         blocked: list[tuple[int, Need]] = []
         reservation, is_reserving = None, True
         while heads and any(pool.open for pool in self.pools):
-            (_, ticket), need = heapq.heappop(heads)
+            (*_, ticket), need = heapq.heappop(heads)
             if blocked and is_reserving:  # only worth working out if something could go past
                 reservation = self._reserve(*blocked[-1], now)
                 is_reserving = not reservation
@@ -184,7 +187,7 @@ class Packer:
     def _book(
         self, need: Need, shares: dict[Node, int], now: float, reservation: Reservation | None
     ) -> Booking:
-        _, ticket = heapq.heappop(self._queues[need])
+        *_, ticket = heapq.heappop(self._queues[need])
         if not self._queues[need]:
             del self._queues[need]
         del self.waiting[ticket]

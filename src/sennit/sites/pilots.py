@@ -142,7 +142,7 @@ class PilotSite:
     @property
     def patience(self) -> float:
         """Seconds until it is worth collecting again."""
-        wait = max((self._clock() - self._crew.stirred) / 10, self._crew.typical_seconds / 20)
+        wait = max((self._clock() - self._crew.stirred) / 10, self._crew.typical_seconds / 100)
         return min(max(wait, QUICKEST), SLOWEST)
 
     @property
