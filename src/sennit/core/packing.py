@@ -1,10 +1,10 @@
 """Placing tasks on the nodes of allocations.
 
-Tasks go by priority, and then by age. Among those of about one age the largest go first, so that they
-follow each other and the small ones fill in. The first that must wait reserves the cores that will be free
-soonest. A later task may have those only if it should end before they are needed, so gaps are
-filled and nothing starves. Tasks of a kind that has proved short are also sent ahead of their turn,
-so that no core waits for a round trip through the file system.
+Tasks go by priority, and then by age. Among those of about one age the largest go first, so that
+they follow each other and the small ones fill in. The first that must wait reserves the cores that
+will be free soonest. A later task may have those only if it should end before they are needed, so
+gaps are filled and nothing starves. Tasks of a kind that has proved short are also sent ahead of
+their turn, so that no core waits for a round trip through the file system.
 """
 
 import heapq
