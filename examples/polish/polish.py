@@ -14,7 +14,9 @@ def identity(alignments: str) -> float:
     return sum(int(row[9]) for row in rows) / sum(int(row[10]) for row in rows)
 
 
-async def polish(node: sennit.Node, draft: Path, *, reads: Path, threads: int) -> Path:
+async def polish(
+    node: sennit.Node, draft: Path, *, reads: Path, threads: int, gpu_racon: str
+) -> Path:
     # The second task reads what the first writes, so it waits for it.
     node.add(
         ["minimap2", "-x", "map-ont", "-t", threads, draft, reads],
@@ -23,8 +25,12 @@ async def polish(node: sennit.Node, draft: Path, *, reads: Path, threads: int) -
         stdout="overlaps.paf",
         cpus=threads,
     )
+    on_cpu = ["racon", "-t", threads, reads, "overlaps.paf", draft]
+    on_gpu = [gpu_racon, "--cudapoa-batches", 1, *on_cpu[1:]]
     node.add(
-        ["racon", "-t", threads, reads, "overlaps.paf", draft],
+        on_gpu if gpu_racon else on_cpu,
+        gpus=1 if gpu_racon else 0,
+        cpu_fallback=on_cpu,
         name="consensus",
         inputs=[reads, "overlaps.paf", draft],
         stdout="polished.fasta",
@@ -48,6 +54,7 @@ async def main(
     *,
     rounds: int = 3,
     threads: int = 1,
+    gpu_racon: str = "",
     reads: Path = SAMPLES / "sample_reads.fastq.gz",
     draft: Path = SAMPLES / "sample_layout.fasta.gz",
     reference: Path = SAMPLES / "sample_reference.fasta.gz",

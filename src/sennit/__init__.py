@@ -45,6 +45,8 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name == "galaxy":
+            return __import__("sennit.galaxy", fromlist=["tool"])
         if name not in _HOMES:
             raise AttributeError(f"module 'sennit' has no attribute {name!r}")
         return getattr(__import__(f"sennit.{_HOMES[name]}", fromlist=[name]), name)

@@ -61,7 +61,7 @@ def test_every_task_runs_and_no_node_is_overbooked(seed):
             assert len({node.pool for node in booking.shares}) == 1
         cluster.step()
     assert len(cluster.starts) == 80
-    assert all(node.free == [8, 100] for node in other.nodes)
+    assert all(node.free == [8, 100, 0] for node in other.nodes)
 
 
 @pytest.mark.parametrize("limit", [0, 10])

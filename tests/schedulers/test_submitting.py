@@ -92,6 +92,22 @@ def test_a_job_has_room_for_all_of_its_ranks(name, expected):
     assert expected in sent(name, ranks=3, cpus=2, memory=2**30)
 
 
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("slurm", "--gres=gpu:2 "),
+        ("sge", "-l gpu=2 "),
+        ("drmaa", "-l gpu=2 "),
+        ("htcondor", "request_gpus = 2 "),
+        ("pbs", "select=1:ncpus=1:ngpus=2:mem=1mb "),
+        ("torque", "nodes=1:ppn=1:gpus=2,mem=1mb "),
+        ("lsf", "-gpu num=2:j_exclusive=yes "),
+    ],
+)
+def test_gpus_are_asked_for(name, expected):
+    assert expected in sent(name, gpus=2, memory=1)
+
+
 def test_slurm_is_not_given_two_kinds_of_memory():
     assert "--mem=" not in sent("slurm", memory=2**30, native=["--mem-per-cpu=1G"])
 

@@ -32,6 +32,7 @@ def _rows(node: View) -> Iterator[tuple[str, str | None]]:
         yield "ran" if node.history else "will run", node.reason and f"because {node.reason}"
         yield "kept", "its result was accepted after a change" if node.kept else None
     yield "cwd", node.cwd
+    yield "container", node.container
     yield "after", some(node.after, 8)
     yield "env", ", ".join(node.env)
     yield "parameters", ", ".join(f"{name}={text}" for name, text in node.parameters.items())
@@ -44,6 +45,8 @@ def _rows(node: View) -> Iterator[tuple[str, str | None]]:
         yield "seed", node.seed and str(node.seed)
     for number, attempt in enumerate(node.history, 1):
         yield f"attempt {number}", _attempt(attempt, node.asked)
+        yield "GPUs", ", ".join(attempt.gpus)
+        yield "CPU form", attempt.cpu_form and f"ran because {attempt.cpu_form}"
 
 
 def _files(digests: dict[str, str | None]) -> str:

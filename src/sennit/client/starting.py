@@ -111,7 +111,8 @@ def make_launch(source: formats.Source, options: Options) -> Launch:
 def loaded(source: formats.Source, launch: Launch) -> Iterator[Workflow]:
     with formats.load(source, launch.submitted) as workflow:
         if not launch.submitted:
-            launch.ask_above, launch.sites = settings.read(workflow.file, launch.layout.root)
+            found = settings.read(workflow.file, launch.layout.root)
+            launch.ask_above, launch.sites, launch.gpus = found
         if launch.site != LOCAL:
             from sennit.sites import choosing
 

@@ -59,7 +59,7 @@ class Chain:
         site, shape = record.site, record.site.pilot
         assert shape
         order = Start(0, "", 0, 0, None, cpus=shape.cpus, memory=shape.memory, seconds=shape.time)
-        order.nodes = shape.nodes
+        order.nodes, order.cards = shape.nodes, shape.gpus
         request = request_for(site, [order], 1)[0]._replace(token=self.token)
         scheduler, ids = schedulers.load(site.scheduler), list[str]()
         while not ids:

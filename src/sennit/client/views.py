@@ -106,6 +106,7 @@ def describe(history: History, entry: Entry, run_state: str) -> View:
         kind=spec.kind,
         command=command(entry, recipe),
         cwd=recipe.cwd or ".",
+        container=recipe.container or None,
         reason=(latest.reason or NOT_RUN) if latest else None,
         kept=bool(last and last.kept),
         why=why(history, entry, run_state),
@@ -165,6 +166,8 @@ def _attempt(history: History, spec: Spec, so_far: list[Attempt]) -> View:
         exit_code=ended and ended.exit_code,
         cause=ended and ended.cause,
         message=ended.message if ended else "",
+        gpus=list(ended.cards) if ended else [],
+        cpu_form=(ended and ended.why_cpu) or None,
     )
 
 

@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Generic, Protocol, TypeVar
 
+from sennit.model.frames import Gpu
 from sennit.model.sites import LOCAL
 
 LEAD_SECONDS = 0.05
@@ -29,6 +30,8 @@ class Limit:
 class Needs(Protocol):
     @property
     def cores(self) -> int: ...
+    @property
+    def gpu(self) -> Gpu | None: ...
     @property
     def priority(self) -> int: ...
     @property
@@ -62,7 +65,7 @@ Place = tuple[int, int, T, Needs, Lane[T]]
 class Feeder(Generic[T]):
     def __init__(self, cpus: int, memory: int) -> None:
         self._cpus, self._memory = cpus, memory
-        self._lanes: dict[tuple[int, int] | str, Lane[T]] = {}
+        self._lanes: dict[object, Lane[T]] = {}
         self._held: dict[Limit, list[Place[T]]] = {}
         self._out: dict[T, Place[T]] = {}
         self._arrivals = itertools.count()
@@ -135,7 +138,7 @@ class Feeder(Generic[T]):
                 self._let_through(needs.limits)
 
     def _place(self, task: T, needs: Needs, memory: int, site: str) -> Place[T]:
-        key = (needs.cores, memory) if site == LOCAL else site
+        key = (needs.cores, memory, needs.gpu) if site == LOCAL else site
         lane = self._lanes.get(key)
         if lane is None:
             fit = min(self._cpus // needs.cores, self._memory // (memory or 1))

@@ -26,13 +26,14 @@ class Need(NamedTuple):
     ranks: int = 1
     memory: int = 0  # for each rank
     seconds: float = 0  # its time limit
+    cards: int = 0
 
 
 class Node:
     def __init__(self, pool: "Pool", cpus: int, memory: int) -> None:
         self.pool, self.cpus, self.memory = pool, cpus, memory
-        self.free = [cpus, memory]  # below zero while it holds tasks ahead
-        self.brief = [0, 0]  # what short tasks have booked
+        self.free = [cpus, memory, 0]  # and cards; below zero while it holds tasks ahead
+        self.brief = [0, 0, 0]  # what short tasks have booked
         self.bookings: dict[int, Booking] = {}
 
 
@@ -63,13 +64,14 @@ class Reservation(NamedTuple):
 
 
 def _ranks_in(room: list[int], need: Need) -> int:
-    ranks = room[0] // need.cpus
+    ranks = room[0] // need.cpus if not need.cards or room[2] >= need.cards else 0
     return max(0, min(ranks, room[1] // need.memory) if need.memory else ranks)
 
 
 def _take(room: list[int], need: Need, ranks: int) -> None:
     room[0] -= ranks * need.cpus
     room[1] -= ranks * need.memory
+    room[2] -= ranks * need.cards
 
 
 def _spread(places: dict[Node, int], ranks: int) -> dict[Node, int]:
@@ -159,10 +161,12 @@ class Packer:
         wanted = need.seconds or self._durations.get(need[:3], 0)
         return start + min(wanted, 0.8 * pool.length) < pool.deadline
 
-    def demand(self) -> float:
+    def demand(self, cpus_a_card: float = 0) -> float:
         """The cores that the waiting tasks could keep busy."""
         return sum(
-            len(queue) * need.cpus * need.ranks * min(1, self._expected(need) / WORTH_A_CORE)
+            len(queue)
+            * max(need.cpus * need.ranks, need.cards * cpus_a_card)
+            * min(1, self._expected(need) / WORTH_A_CORE)
             for need, queue in self._queues.items()
         )
 
@@ -273,5 +277,5 @@ class Packer:
 
 def _may_lead(node: Node, need: Need, depth: int) -> bool:
     """Its worker starts these as what its longer tasks leave becomes free."""
-    left = [node.free[0] + node.brief[0], node.free[1] + node.brief[1]]
+    left = [free + brief for free, brief in zip(node.free, node.brief, strict=True)]
     return node.brief[0] < _ranks_in(left, need) * need.cpus * depth

@@ -29,6 +29,10 @@ def recipe_change(old: Recipe, new: Recipe, code: Mapping[str, dict[str, str]]) 
         return f"its cwd {_change(old.cwd or '.', new.cwd or '.')}"
     if old.mpi != new.mpi:
         return f"its mpi changed from {old.mpi or 'none'} to {new.mpi or 'none'}"
+    if old.container != new.container:
+        return f"its container {_change(old.container or 'none', new.container or 'none')}"
+    if old.cpu_form != new.cpu_form:
+        return "its CPU form changed"
     if names := _differing(old.env, new.env):
         return f"its env changed: {some(names)}"
     return "its stdin or stdout changed"

@@ -51,7 +51,7 @@ class Execution(Replay):
         homing.finish_arrival(setting.launch.layout, setting.ledger)
         super().__init__(setting, epoch, wake)
         self._sites, self._observer = sites, observer
-        self._orders = Orders(self.tree, self.history, self.shipper, epoch)
+        self._orders = Orders(self.tree, self.history, self.shipper, epoch, self.launch.gpus)
         self.dispatcher = Dispatcher(
             self.ledger,
             sites,

@@ -61,6 +61,8 @@ class Judge:
         if node.kind != "command":
             return {}
         found = self.scripts.of(node.work, node.scope.cwd, node.scope.env)
+        if (form := node.scope.cpu_form) and form is not True:
+            found = found | self.scripts.of(form, node.scope.cwd, node.scope.env)
         if not found:
             return found
         named = {self._tree.layout.relative(path): content for path, content in found.items()}

@@ -3,13 +3,16 @@
 import pickle
 import zlib
 
+from msgspec.structs import replace
+
 from sennit.core import retries
 from sennit.core.history import History, continued
 from sennit.flow.node import Node
 from sennit.flow.shipping import Shipper
 from sennit.flow.tree import Tree
-from sennit.model.frames import Blob, Mpi, Start
+from sennit.model.frames import Blob, Form, Gpu, Mpi, Start
 from sennit.model.records import Attempt, Entry
+from sennit.model.sites import GpuSettings
 from sennit.system.blobs import INLINE, Pack
 
 _SEEDS = 2**31 - 1
@@ -27,7 +30,10 @@ def grant(node: Node, entry: Entry | None, is_retry: bool) -> tuple[int, float]:
 
 
 class Orders:
-    def __init__(self, tree: Tree, history: History, shipper: Shipper, epoch: int) -> None:
+    def __init__(
+        self, tree: Tree, history: History, shipper: Shipper, epoch: int, gpus: GpuSettings
+    ) -> None:
+        self._gpus = gpus
         self._history, self._shipper = history, shipper
         self._pack = Pack(tree.layout.state, f"shipped/{epoch}", 0o600)  # it may hold secrets
         self._results = Pack(tree.layout.state, f"blobs/steps-{epoch}")
@@ -61,7 +67,9 @@ class Orders:
         )
         if scope.memory or scope.time:
             order.memory, order.seconds = grant(node, entry, attempt.purpose == "retry")
-        order.native = scope.native
+        order.native, order.container = scope.native, scope.container
+        if scope.gpu:
+            order.gpu = self._gpu(node, scope.gpu)
         if scope.mpi:
             order.mpi = Mpi(scope.mpi, scope.cpus)
         if node.kind == "command":
@@ -73,6 +81,15 @@ class Orders:
         if nodes:
             order.results = [self._result_of(it) for it in nodes]
         return order
+
+    def _gpu(self, node: Node, wanted: Gpu) -> Gpu:
+        work, form = node.work if node.scope.cpu_form is True else node.scope.cpu_form, None
+        if work and node.kind == "command":
+            form = Form(work)
+        elif work:
+            code = work.function.stored or self._shipper.store(work.function, self._pack.put)
+            form = Form(None, code, self._pack.keep(work.arguments))
+        return replace(wanted, policy=self._gpus.policy, timeout=self._gpus.timeout, form=form)
 
     def keep_result(self, result: Blob) -> Blob:
         return self._results.keep(result) if isinstance(result, bytes) else result

@@ -3,6 +3,7 @@
 import functools
 
 from sennit.flow.scope import Scope
+from sennit.model.frames import ALL
 from sennit.model.launch import Launch
 from sennit.model.sites import ALLOCATION, LOCAL, PilotShape, SiteSettings
 from sennit.model.units import format_duration, format_size, plural
@@ -36,11 +37,12 @@ class Routing:
         if name == LOCAL:
             return self._too_large_here(scope)
         site = self._launch.sites.get(name)
-        return (
-            _too_large_for_pilots(site, site.pilot, scope)
-            if site and site.pilot
-            else self._unusable(name)
-        )
+        if site and site.pilot:
+            return _too_large_for_pilots(site, site.pilot, scope)
+        has_cards = not scope.cpu_form or (site and site.gpu_queue is not None)
+        if scope.gpu and scope.gpu.count == ALL and has_cards:
+            return 'a batch job cannot ask for gpus="all". Give a number'
+        return self._unusable(name)
 
     def _check(self, name: str) -> str:
         from sennit.sites.choosing import why_unknown
@@ -66,6 +68,12 @@ def _too_large_for_pilots(site: SiteSettings, pilot: PilotShape, scope: Scope) -
     is_own, ranks = site.name == ALLOCATION, scope.mpi or 1
     holder = "this allocation" if is_own else f"a pilot of {site.name}"
     cure = "Ask for less" + ("" if is_own else f", or change the pilot at {site.places['pilot']}")
+    if scope.gpu and scope.gpu.count:
+        if abs(scope.gpu.count) > pilot.gpus and not (scope.cpu_form or is_own):
+            has = plural(pilot.gpus, "GPU")
+            return f"it needs {plural(abs(scope.gpu.count), 'GPU')}, and {holder} has {has}. {cure}"
+        if scope.cores > pilot.cpus:
+            return f"with GPUs it must fit on one node, of {plural(pilot.cpus, 'cpu')}. {cure}"
     memory = max(scope.memory, default=0) / ranks
     fit = min(
         pilot.cpus // scope.cpus, pilot.memory // memory if pilot.memory and memory else ranks

@@ -16,7 +16,7 @@ from sennit.flow.shipping import Function, Shipper
 from sennit.flow.steps import LOOKS, Step
 from sennit.model.errors import UsageError
 from sennit.model.layout import STATE_FOLDER, within
-from sennit.model.options import FILE_OPTIONS, OPTIONS, parse_options, parse_path
+from sennit.model.options import FILE_OPTIONS, GPU_OPTIONS, OPTIONS, parse_options, parse_path
 from sennit.model.records import Recipe
 from sennit.model.states import Kind
 from sennit.model.units import parse_duration
@@ -30,7 +30,7 @@ _NAMING_OPTIONS = ("cwd", "props", "inputs", "outputs", "stdin", "stdout")
 _PROGRAM = re.compile(r"(?:\s*#.*\n)*[\s({]*(?:\w+=\S*\s+)*(?:\S*/)?([\w.+-]*)")
 _PASTED = re.compile(r"<Node '([^']*)' [a-z]+>")
 _VIEWS = {type({}.keys()), type({}.values()), type({}.items())}  # they cannot be pickled
-_TASK_OPTIONS = FILE_OPTIONS | {"mpi"}
+_TASK_OPTIONS = FILE_OPTIONS | GPU_OPTIONS | {"mpi"}
 _FLOW_OPTIONS = frozenset({"limit"})
 _NO_OPTIONS: dict[str, Any] = {}
 
@@ -76,11 +76,34 @@ class Builder:
         if options:
             self._apply_file_options(node, options)
             node.recipe.mpi = node.scope.mpi
+            if form := options.get("cpu_fallback"):
+                self._add_cpu_form(node, what if form is True else form, arguments)
+        if node.scope.container and not node.flow:
+            _contain(node)
         if node.scope.may_not_fit and not node.flow:
             problem = self._tree.never_fits(node.scope)
             if problem and not success(self._tree.history.entries.get(node.path)):
                 raise UsageError(f"{node.path} can never start: {problem}.")
         return self._tree.adopt(node, dependencies)
+
+    def _add_cpu_form(self, node: Node, form: Any, arguments: tuple[Any, ...]) -> None:
+        """It is made as a node that is never added. As the task itself, it changes no result."""
+        after: list[Node] = []
+        if callable(form) != (node.kind == "python"):
+            kind = "function, which gets the same arguments" if node.kind == "python" else "command"
+            raise UsageError(f"The cpu_fallback of {node.path} must be True, or another {kind}.")
+        holder = Node(self._tree, node.parent, node.parent.path, "flow", node.scope, node.recipe)
+        name = f"{node.name}/cpu_fallback"
+        if callable(form):
+            other = self._call(holder, form, arguments, name, _NO_OPTIONS, after)
+        else:
+            other = self._command(holder, form, name, _NO_OPTIONS, after)
+        is_same = other.recipe.what == node.recipe.what and other.recipe.code == node.recipe.code
+        if other.flow or (other.kind == "command" and after and not is_same):
+            raise UsageError("A cpu_fallback cannot be a flow, or hold nodes. Await them first.")
+        node.scope.cpu_form = True if is_same else other.work
+        if not is_same:
+            node.recipe.cpu_form = repr((other.recipe.what, other.recipe.code, other.recipe.props))
 
     def _command(
         self, parent: Node, what: Any, name: str | None, options: dict[str, Any], after: list[Node]
@@ -318,6 +341,19 @@ class Builder:
         if stream and not stream.startswith("/dev/"):
             names[stream] = None
         return tuple(names)
+
+
+def _contain(node: Node) -> None:
+    """An image that is a file is an input like any other."""
+    image = node.recipe.container = node.scope.container
+    if node.kind == "python" or node.scope.mpi:
+        raise UsageError(
+            f"{node.path} cannot run in a container: only commands without `mpi` can. "
+            'Start it as a command, such as ["python", "script.py"], or give it container="".'
+        )
+    if "://" not in image:
+        node.files = node.files or Declared((), ())
+        node.files.inputs = tuple(dict.fromkeys([*node.files.inputs, image]))
 
 
 def _options(what: Any, given: dict[str, Any]) -> dict[str, Any]:

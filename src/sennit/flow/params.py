@@ -40,7 +40,8 @@ class Parameters:
         for parameter in rest:
             if parameter.kind is parameter.POSITIONAL_ONLY and parameter.default is _EMPTY:
                 raise UsageError(f"The parameter {parameter.name} cannot be set. Remove the /.")
-        self._takes_any = any(it.kind is it.VAR_KEYWORD for it in rest)
+        self._others = next((it for it in rest if it.kind is it.VAR_KEYWORD), None)
+        self._takes_any = self._others is not None
         self._declared = {
             it.name: it for it in rest if it.kind in (it.KEYWORD_ONLY, it.POSITIONAL_OR_KEYWORD)
         }
@@ -72,7 +73,7 @@ class Parameters:
         try:
             if param.pickled is None:
                 return _from_text(param.text, kind)
-            return _from_value(pickle.loads(param.pickled), kind)
+            return _from_value(pickle.loads(param.pickled), kind if name in self._declared else Any)
         except Exception as error:
             wanted = _describe(kind)
             is_plain = kind in (int, float, bool, str) or wanted.startswith("one of")
@@ -92,7 +93,7 @@ class Parameters:
         return default
 
     def _type(self, name: str) -> Any:
-        declared = self._declared.get(name)
+        declared = self._declared.get(name, self._others)
         if declared is None:
             return Any
         kind = declared.annotation

@@ -6,8 +6,10 @@ from typing import Any
 import msgspec
 
 from sennit.core.feeder import Limit
+from sennit.model.errors import UsageError
+from sennit.model.frames import Gpu
 from sennit.model.layout import Layout
-from sennit.model.options import FILE_OPTIONS
+from sennit.model.options import FILE_OPTIONS, GPU_OPTIONS
 from sennit.system.content import digest_of
 
 _REPLACED = ("wait", "cpus", "mpi", "memory", "time", "retries", "priority", "site", "native")
@@ -32,6 +34,9 @@ class Scope(msgspec.Struct):
     native: dict[str, tuple[str, ...]] | None = None
     mpi: int = 0  # ranks; only a task has any
     cores: int = 1  # of all its ranks
+    gpu: Gpu | None = None  # only a task has these two
+    cpu_form: Any = None  # as a node's `work`
+    container: str = ""
     may_not_fit: bool = False  # it asks for more than any site is sure to have
 
     def derive(
@@ -51,13 +56,29 @@ class Scope(msgspec.Struct):
             digests = {name: digest_of(hide(text))[:16] for name, text in options["env"].items()}
             changes["env"] = (self.env or {}) | options["env"]
             changes["env_digests"] = (self.env_digests or {}) | digests
+        if not GPU_OPTIONS.isdisjoint(options):
+            changes["gpu"] = _gpu(options)
+        if (image := options.get("container")) is not None:
+            is_file = image and "://" not in image
+            cwd = changes.get("cwd", self.cwd)
+            changes["container"] = layout.relative(image, cwd) if is_file else image
         if "limit" in options:
             changes["limits"] = (*self.limits, Limit(options["limit"]))
         scope = msgspec.structs.replace(self, **changes)
-        scope.may_not_fit = bool(scope.cores > 1 or scope.memory or scope.time or scope.site)
+        scope.may_not_fit = bool(
+            scope.cores > 1 or scope.memory or scope.time or scope.site or scope.gpu
+        )
         return scope
 
     def with_parameters(self, values: dict[str, Any]) -> "Scope":
         """As if the run had been given these."""
         values = {name: value for name, value in values.items() if name not in self.overridden}
         return msgspec.structs.replace(self, props=self.props | values)
+
+
+def _gpu(options: dict[str, Any]) -> Gpu:
+    """Any of the options implies one card."""
+    if "gpu_wait" in options and not options.get("cpu_fallback"):
+        raise UsageError("gpu_wait is how long to wait before the CPU form runs. Add cpu_fallback.")
+    memory, prefer = options.get("gpu_memory", 0), options.get("prefer_gpu", "")
+    return Gpu(options.get("gpus", 1), memory, prefer, options.get("gpu_wait"))

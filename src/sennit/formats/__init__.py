@@ -15,7 +15,7 @@ from sennit.system.frozen import FrozenSources
 from sennit.system.tracebacks import short
 
 Source = str | os.PathLike[str] | Callable[..., Any]
-_KINDS = " Give the path of a .py, .txt or .json file."
+_KINDS = " Give the path of a .py, .txt, .json or .xml file."
 
 
 def split(source: str | os.PathLike[str]) -> tuple[str, str]:
@@ -58,13 +58,13 @@ def _from_file(file: str, entry: str, sources: FrozenSources) -> Workflow:
     suffix = os.path.splitext(file)[1].lower()
     if suffix == ".py":
         return python.from_file(file, entry, sources)
-    from sennit.formats import commands, graph, text
+    from sennit.formats import commands, galaxy, graph, text
 
-    readers = {".txt": commands.read, ".json": graph.read}
+    readers = {".txt": commands.read, ".json": graph.read, ".xml": lambda *_: galaxy.read(file)}
     if suffix not in readers:
         raise UsageError(
             f"{shown} is not a kind of workflow that Sennit reads. It reads Python (.py), "
-            "shell commands one to a line (.txt) and Sennit JSON (.json)."
+            "shell commands one to a line (.txt), Sennit JSON (.json) and Galaxy tools (.xml)."
         )
     if entry != "main":
         raise UsageError(f"Only a Python file has flows to choose from. Remove ':{entry}'.")

@@ -10,15 +10,16 @@ from typing import Any, NamedTuple
 from sennit.formats import text
 from sennit.model.errors import UsageError, suggest
 from sennit.model.options import parse_flags, whole
-from sennit.model.sites import ALLOCATION, LOCAL, PilotShape, SiteSettings
+from sennit.model.sites import ALLOCATION, LOCAL, GpuSettings, PilotShape, SiteSettings
 from sennit.model.units import parse_duration, parse_size
 
-_NOT_BUILT = ("hosts", "gpus", "paths", "scan", "gpu_queue")
+_NOT_BUILT = ("hosts", "paths", "scan")
 
 
 class Settings(NamedTuple):
     ask_above: float
     sites: dict[str, SiteSettings]
+    gpus: GpuSettings
 
 
 class _Given(NamedTuple):
@@ -56,14 +57,16 @@ def _launcher(value: Any) -> tuple[str, ...]:
 
 def parse_pilot(value: Any) -> PilotShape:
     parsers: dict[str, Callable[[Any], Any]] = {
-        **dict.fromkeys(("nodes", "cpus", "max"), whole(1)),
+        **dict.fromkeys(("nodes", "cpus", "gpus", "max"), whole(1)),
         "time": _period,
         "memory": parse_size,
         "idle": parse_duration,
     }
     example = 'a table such as { nodes = 2, cpus = 64, time = "2h", max = 8 }'
     if not isinstance(value, dict) or not {"cpus", "time"} <= value.keys() <= parsers.keys():
-        raise ValueError(f"{example}, which needs cpus and time, and may have memory and idle")
+        raise ValueError(
+            f"{example}, which needs cpus and time, and may have gpus, memory and idle"
+        )
     shape = {}
     for name, given in value.items():
         try:
@@ -76,6 +79,7 @@ def parse_pilot(value: Any) -> PilotShape:
 _OF_A_SITE: dict[str, Callable[[Any], Any]] = {
     "scheduler": _word,
     "queue": _word,
+    "gpu_queue": _word,
     "account": _word,
     "native": parse_flags,
     "setup": _lines,
@@ -90,6 +94,15 @@ _OF_A_SITE: dict[str, Callable[[Any], Any]] = {
 }
 
 
+def _policy(value: Any) -> str:
+    if value not in ("idle", "memory"):
+        raise ValueError('"idle" or "memory"')
+    return str(value)
+
+
+_OF_GPUS: dict[str, Callable[[Any], Any]] = {"policy": _policy, "timeout": _period}
+
+
 def config_folder() -> str:
     import platformdirs
 
@@ -99,6 +112,7 @@ def config_folder() -> str:
 def read(workflow_file: str, root: str) -> Settings:
     """A later file wins, one setting at a time."""
     ask_above, tables, headers = 3600.0, dict[str, dict[str, _Given]](), dict[str, str]()
+    gpus = {}
     for folder in filter(None, (config_folder(), os.path.dirname(workflow_file), root)):
         file = os.path.join(folder, "sennit.toml")
         source = text.read(file) if os.path.isfile(file) else ""
@@ -106,8 +120,16 @@ def read(workflow_file: str, root: str) -> Settings:
             given = _Given(value, _place(file, source, name))
             if name == "ask_above":
                 ask_above = _parsed(name, given, parse_duration)
+            elif name == "gpus":
+                if not isinstance(value, dict):
+                    raise UsageError(f"{given.place}: gpus is a table, which begins with [gpus].")
+                for key, it in value.items():
+                    given = _Given(it, _place(file, source, name, key))
+                    if key not in _OF_GPUS:
+                        raise _unknown(key, given, _OF_GPUS)
+                    gpus[key] = _parsed(key, given, _OF_GPUS[key])
             elif name != "sites":
-                raise _unknown(name, given, ["ask_above", "sites"])
+                raise _unknown(name, given, ["ask_above", "gpus", "sites"])
             elif not isinstance(value, dict) or not all(type(it) is dict for it in value.values()):
                 raise UsageError(f"{given.place}: each site is a table, as in [sites.cluster].")
             for site, table in value.items() if name == "sites" else ():
@@ -116,7 +138,8 @@ def read(workflow_file: str, root: str) -> Settings:
                     (key, _Given(it, _place(file, source, name, site, key)))
                     for key, it in table.items()
                 )
-    return Settings(ask_above, {it: _site(it, tables[it], headers[it]) for it in tables})
+    sites = {it: _site(it, tables[it], headers[it]) for it in tables}
+    return Settings(ask_above, sites, GpuSettings(**gpus))
 
 
 def _site(name: str, table: dict[str, _Given], header: str) -> SiteSettings:

@@ -56,6 +56,29 @@ class Mpi(Data, frozen=True):  # type: ignore[misc]
     hosts: Hosts = ()  # by default, the worker's own
 
 
+ALL = -1  # in place of a number of cards
+
+
+class Form(Data, frozen=True):  # type: ignore[misc]
+    """What a task runs if it gets no card."""
+
+    command: str | tuple[str, ...] | None
+    code: Ref | None = None
+    arguments: Blob = b""
+
+
+class Gpu(Data, frozen=True):  # type: ignore[misc]
+    count: int
+    memory: int = 0  # on each card
+    prefer: str = ""
+    wait: float | None = None  # for a busy card, before the CPU form runs
+    policy: str = ""
+    timeout: float = 30.0  # for `nvidia-smi`
+    form: Form | None = None
+    why_none: str = ""  # once it is known to get no card
+    cards: tuple[str, ...] = ()  # once it has them
+
+
 class Start(Data, tag="start"):
     ticket: int  # names this attempt; never reused in a run
     path: str
@@ -75,6 +98,9 @@ class Start(Data, tag="start"):
     native: dict[str, tuple[str, ...]] | None = None  # by site or scheduler, or under "" for any
     mpi: Mpi | None = None  # `cpus` and `memory` are then what its ranks book with this worker
     nodes: int = 1  # of a pilot
+    gpu: Gpu | None = None
+    container: str = ""
+    cards: int = 0  # on each node of a pilot
 
 
 class Cancel(Data, tag="cancel"):
@@ -116,6 +142,8 @@ class Ended(Data, tag="ended"):
     message: str = ""
     stopped: bool = False
     changed: tuple[str, ...] = ()  # watched files that changed while it ran
+    cards: tuple[str, ...] = ()
+    why_cpu: str = ""  # if it was the CPU form that ran
 
     @property
     def succeeded(self) -> bool:
@@ -150,6 +178,7 @@ class Hello(Data, tag="hello"):
     cpus: int
     memory: int
     seconds: float  # that are left for tasks
+    cards: int = 0  # 0 if it is not known
 
 
 Order = Start | Cancel | Recall | Leave | Capacity

@@ -4,7 +4,7 @@ import msgspec
 
 from sennit.model.layout import Layout
 from sennit.model.records import Param
-from sennit.model.sites import LOCAL, SiteSettings
+from sennit.model.sites import LOCAL, GpuSettings, SiteSettings
 
 
 class Launch(msgspec.Struct):
@@ -22,5 +22,6 @@ class Launch(msgspec.Struct):
     ask_above: float = 3600  # seconds of finished work that may be discarded without asking
     site: str = LOCAL  # for the tasks that name none
     sites: dict[str, SiteSettings] = {}
+    gpus: GpuSettings = GpuSettings()
     submitted: dict[str, bytes] = {}  # in a job of `submit`: the user's code, by file
     target: str = ""  # set by `retarget`

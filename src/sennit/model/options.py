@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from sennit.model.errors import UsageError, suggest
+from sennit.model.frames import ALL
 from sennit.model.units import parse_duration, parse_size
 
 _SINGLE, _UNORDERED = (str, Mapping), (set, frozenset)
@@ -92,6 +93,33 @@ def _native(value: Any) -> dict[str, tuple[str, ...]]:
     return {site: parse_flags(flags) for site, flags in by_site.items()}
 
 
+def _gpus(value: Any) -> int:
+    with contextlib.suppress(ValueError):
+        return ALL if value == "all" else whole(0)(value)
+    raise ValueError('a number of cards, or "all"')
+
+
+def _card(value: Any) -> str:
+    text = str(value)
+    if not (text.isdecimal() or text.startswith(("GPU-", "MIG-"))):
+        raise ValueError("a card's minor number, or its UUID")
+    return text
+
+
+def _cpu_form(value: Any) -> Any:
+    if not (isinstance(value, bool | str | list | tuple) or callable(value)):
+        raise ValueError("True, a command or a function")
+    return value
+
+
+def _container(value: Any) -> str:
+    image = "" if value is False or value == "" else parse_path(value)
+    scheme, is_uri, name = image.partition("://")
+    if is_uri and (not name[:1].isalnum() or scheme not in ("docker", "podman", "oras", "library")):
+        raise ValueError('"docker://image", "podman://image" or the path of an Apptainer image')
+    return image
+
+
 class Option(NamedTuple):
     parse: Callable[[Any], Any]
     schema: dict[str, Any]
@@ -126,10 +154,17 @@ OPTIONS = {
     "native": Option(
         _native, {"anyOf": [_FLAGS, {"type": "object", "additionalProperties": _FLAGS}]}
     ),
+    "gpus": Option(_gpus, {"anyOf": [{"type": "integer", "minimum": 0}, {"const": "all"}]}),
+    "gpu_memory": Option(parse_size, _AMOUNT),
+    "prefer_gpu": Option(_card, {"type": ["string", "integer"]}),
+    "gpu_wait": Option(parse_duration, _AMOUNT),
+    "cpu_fallback": Option(_cpu_form, {"type": ["boolean", "string", "array"]}),
+    "container": Option(_container, {"type": "string"}),
     "limit": Option(whole(1), {"type": "integer", "minimum": 1}),
 }
 FILE_OPTIONS = frozenset({"inputs", "outputs", "stdin", "stdout", "stderr"})
-_NOT_BUILT = "gpus gpu_memory prefer_gpu cpu_fallback gpu_wait container scratch scan"
+GPU_OPTIONS = frozenset({"gpus", "gpu_memory", "prefer_gpu", "gpu_wait", "cpu_fallback"})
+_NOT_BUILT = "scratch scan"
 
 
 def parse_options(given: Mapping[str, Any]) -> dict[str, Any]:

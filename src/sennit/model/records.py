@@ -22,6 +22,8 @@ class Recipe(Data):
     env: dict[str, str] | None = None  # digests, because values may be secret
     streams: tuple[str | None, str | None] | None = None
     mpi: int = 0
+    container: str = ""
+    cpu_form: str = ""
 
 
 class Spec(Data):

@@ -13,6 +13,11 @@ def site_of(worker: str) -> str:
     return worker.removeprefix(AT_SITE) if worker.startswith(AT_SITE) else LOCAL
 
 
+class GpuSettings(msgspec.Struct, frozen=True):
+    policy: str = ""  # by default "idle", but "memory" for a task that states its gpu_memory
+    timeout: float = 30.0
+
+
 class PilotShape(msgspec.Struct):
     cpus: int  # on each node
     time: float
@@ -20,12 +25,14 @@ class PilotShape(msgspec.Struct):
     max: int = 1  # pilots, queued or running
     memory: int = 0  # on each node; 0 leaves it to the site
     idle: float = 30.0  # seconds without a task, after which one is given back
+    gpus: int = 0  # on each node
 
 
 class SiteSettings(msgspec.Struct):
     name: str
     scheduler: str
     queue: str = ""
+    gpu_queue: str | None = None  # None if the site is not known to have GPUs
     account: str = ""
     native: tuple[str, ...] = ()
     setup: tuple[str, ...] = ()

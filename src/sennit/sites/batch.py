@@ -12,7 +12,7 @@ from sennit.core.pace import Pace
 from sennit.model.frames import Ended, Released, Start
 from sennit.model.records import Attempt, Moved, Record, Settled, Submitted
 from sennit.model.sites import AT_SITE, SiteSettings
-from sennit.model.units import plural, some
+from sennit.model.units import format_duration, plural, some
 from sennit.sites import script
 from sennit.sites.base import Books
 from sennit.sites.errands import Errands
@@ -66,6 +66,7 @@ class BatchSite:
         self._unanswered: set[str] = set()  # tokens that the scheduler may or may not have
         self._waiting: set[Tracked] = set()
         self._closing: set[Tracked] = set()
+        self._impatient: dict[int, tuple[Start, float]] = {}  # with when each gives up on a GPU
         self._to_cancel: set[str] = set()
         self._settled: list[str] = []
         self._submitting = ""
@@ -150,6 +151,7 @@ class BatchSite:
         self._cancels.finish()
         self._read_news()
         self._conclude()
+        self._give_up_on_gpus()
         if not self._cancels.is_busy:
             self._cancel_if_due()
         if not self._errands.is_busy:
@@ -226,11 +228,23 @@ class BatchSite:
             elif not job.record and job.gone_since is None and not job.cancelled:
                 self._closing.discard(job)
 
+    def _give_up_on_gpus(self) -> None:
+        now = self._clock()
+        for ticket in [it for it, (_, deadline) in self._impatient.items() if deadline <= now]:
+            order, job = self._impatient.pop(ticket)[0], self._jobs.get(ticket)
+            assert order.gpu
+            if job and not (job.began or job.cancelled) and job.revoke():
+                self._to_cancel.update(filter(None, [job.id]))
+                self._close(job, None)
+                why = f"no GPU job began in {format_duration(order.gpu.wait or 0)}"
+                self._unsent[ticket] = replace(order, gpu=replace(order.gpu, why_none=why))
+
     def _close(self, job: Tracked, report: Ended | Released | None) -> None:
         self._records += filter(None, [report])
         del self._jobs[job.ticket], self._arrays[job.slot.token][job.slot.number]
         self._waiting.discard(job)
         self._closing.discard(job)
+        self._impatient.pop(job.ticket, None)
         self._settle(job.slot.token)
 
     def _settle(self, token: str) -> None:
@@ -278,6 +292,8 @@ class BatchSite:
         self._books.persist()  # from here on, any engine can find the jobs by their token
         for order in orders:
             del self._unsent[order.ticket]
+            if request.gpus and order.gpu and order.gpu.wait is not None:
+                self._impatient[order.ticket] = order, self._clock() + order.gpu.wait
         self._track(submission, request.seconds)
         self._submitting = token
 

@@ -30,6 +30,7 @@ from sennit.sites.visibility import once_visible
 from sennit.system.slot import SILENCE, Slot
 from sennit.system.spool import Spool, Tail
 
+UNCOUNTED = 1 << 30  # cards, where only the worker can find out
 _STEM = re.compile(r"\s*(\S*(?:python|sh|Rscript|julia|perl)[\d.]*\s+)?\S*")
 
 
@@ -37,6 +38,12 @@ def need_of(order: Start) -> Need:
     """A command's kind is its program, or the script that an interpreter is given."""
     text = order.command if isinstance(order.command, str) else " ".join((order.command or ())[:2])
     kind = repr(order.code) if order.code else _STEM.match(text)[0]  # type: ignore[index]
+    if (gpu := order.gpu) and gpu.count and not gpu.why_none:  # it has one node
+        # One that may share a card, or do without, is its worker's to judge.
+        is_firm = gpu.wait is None and gpu.policy != "memory" and (gpu.policy or not gpu.memory)
+        return Need(
+            kind, order.cpus, 1, order.memory, order.seconds, abs(gpu.count) * bool(is_firm)
+        )
     ranks, cpus = (order.mpi.ranks, order.mpi.cpus) if order.mpi else (1, order.cpus)
     return Need(kind, cpus, ranks, -(-order.memory // ranks), order.seconds)
 
@@ -118,6 +125,7 @@ class Crew:
             if order.mpi:
                 in_order = sorted(shares, key=lambda it: it[0].slot.number)  # as launchers assume
                 hosts = tuple((it.hello.host, ranks) for it, ranks in in_order if it.hello)
+                hosts = hosts if len(hosts) > 1 else ((hosts[0][0], order.mpi.ranks),)
                 order.mpi = replace(order.mpi, hosts=hosts, launcher=self._site.launcher)
                 order.cpus, order.memory = (shares[0][1] * it for it in _size(booking.need))
             self._tell(first, order)
@@ -228,7 +236,10 @@ class Crew:
     def _on_hello(self, member: Member, hello: Hello, now: float) -> None:
         if not member.hello and not member.pilot.is_dismissed:
             member.hello, member.cpus, member.memory = hello, hello.cpus, hello.memory
-            member.free = [member.free[0] + hello.cpus, member.free[1] + hello.memory]
+            member.free[0] += hello.cpus
+            member.free[1] += hello.memory
+            shape = self._site.pilot
+            member.free[2] += hello.cards or (shape and shape.gpus) or UNCOUNTED
             member.pilot.deadline, member.pilot.idle_since = now + hello.seconds, now
             self.packer.add(member)
             self._tell_capacity(member)

@@ -6,6 +6,8 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 
+from msgspec.structs import replace
+
 from sennit.model.frames import Ended, Released, Start
 from sennit.model.layout import STREAMS
 from sennit.model.records import Attempt, Record, Settled, Submitted
@@ -95,6 +97,10 @@ class PilotSite:
 
     def send(self, orders: Sequence[Start]) -> None:
         for order in orders:
+            gpu, has = order.gpu, self._shape.gpus
+            if gpu and abs(gpu.count) > has and self.settings.name != ALLOCATION:
+                why = f"the pilots of {self.settings.name} have {plural(has, 'GPU')}"
+                order.gpu = replace(gpu, why_none=why)
             self._crew.orders[order.ticket] = order
             self._crew.packer.push(order.ticket, need_of(order), order.priority)
         self._errands.wake()
@@ -212,7 +218,10 @@ class PilotSite:
             for ticket in crew.withdraw(crew.orders) if not kept else ():
                 crew.records.append(Ended(ticket, cause="rejected", message=self._error))
         elif len(self._asked) < shape.max and not self._is_late(now):
-            needed = math.ceil(crew.packer.demand() / (shape.nodes * shape.cpus))
+            needed = math.ceil(
+                crew.packer.demand(shape.cpus / (shape.gpus or math.inf))
+                / (shape.nodes * shape.cpus)
+            )
             wanted = min(needed, self.settings.max_queued) - len(coming)
             for _ in range(min(wanted, shape.max - len(self._asked))):
                 self._ask()
@@ -232,7 +241,7 @@ class PilotSite:
         shape, site, ticket = self._shape, self.settings, -1 - int.from_bytes(os.urandom(5))
         arguments = (*self._books.layout, *map(str, (shape.cpus, shape.time, site.file_wait)))
         command = spawning.module_command(site.python or sys.executable, "worker.pilot", *arguments)
-        order = Start(ticket, "pilot", 1, 1, tuple(command), nodes=shape.nodes)
+        order = Start(ticket, "pilot", 1, 1, tuple(command), nodes=shape.nodes, cards=shape.gpus)
         order.cpus, order.memory, order.seconds = shape.cpus, shape.memory, shape.time
         self._asked[ticket] = None
         self._jobs.send([order])

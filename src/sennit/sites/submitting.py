@@ -18,13 +18,21 @@ def new_token() -> str:
     return "s" + os.urandom(6).hex()
 
 
+def cards_for(site: SiteSettings, order: Start) -> int:
+    gpu = order.gpu
+    if not gpu or gpu.why_none or (gpu.form and site.gpu_queue is None):
+        return order.cards
+    return gpu.count
+
+
 def request_for(
     site: SiteSettings, orders: Iterable[Start], most: int
 ) -> tuple[Request, list[Start]]:
     """For the first of the orders, and those that can share an array with it."""
 
     def shape(order: Start) -> object:
-        return order.cpus, order.memory, order.seconds, order.native, order.mpi and order.mpi.ranks
+        ranks = order.mpi and order.mpi.ranks
+        return order.cpus, order.memory, order.seconds, order.native, ranks, cards_for(site, order)
 
     rest = iter(orders)
     first = next(rest)
@@ -32,18 +40,23 @@ def request_for(
     array = [first, *itertools.islice(alike, most - 1)]
     for order in array:
         order.mpi = order.mpi and replace(order.mpi, launcher=site.launcher)
+        if order.gpu and order.gpu.count and not cards_for(site, order) and not order.gpu.why_none:
+            order.gpu = replace(order.gpu, why_none=f"the site {site.name} has no gpu_queue")
+    gpus = cards_for(site, first)
+    mpi = None if gpus else first.mpi  # a task with cards has one node
     flags = first.native or {}
     native = flags.get(site.name, flags.get(site.scheduler, flags.get("", ())))
     request = Request(
         token=new_token(),
         script=SCRIPT,
         count=len(array),
-        cpus=first.mpi.cpus if first.mpi else first.cpus,
+        cpus=mpi.cpus if mpi else first.cpus,
+        gpus=gpus,
         nodes=first.nodes,
-        ranks=first.mpi.ranks if first.mpi else 0,
-        memory=-(-first.memory // first.mpi.ranks) if first.mpi else first.memory,
+        ranks=mpi.ranks if mpi else 0,
+        memory=-(-first.memory // mpi.ranks) if mpi else first.memory,
         seconds=first.seconds,
-        queue=site.queue,
+        queue=(gpus and site.gpu_queue) or site.queue,
         account=site.account,
         native=(*site.native, *native),
         options=site.options,
@@ -57,11 +70,13 @@ def explain_rejection(site: SiteSettings, request: Request, words: Exception) ->
         request.nodes > 1 and plural(request.nodes, "node"),
         request.ranks and plural(request.ranks, "rank"),
         plural(request.cpus, "cpu") + (" each" if request.nodes > 1 or request.ranks else ""),
+        request.gpus and plural(request.gpus, "GPU"),
         request.memory and f"memory {format_size(request.memory)}",
         request.seconds and f"time {format_duration(request.seconds)}",
         (own := request.native[len(site.native) :]) and f"native {shlex.join(own)}",
     ]
     sent = {"queue": site.queue, "account": site.account, "native": shlex.join(site.native)}
+    sent |= {"gpu_queue": site.gpu_queue or ""} if request.gpus else {}
     lines = [
         f"{site.scheduler} refused its job: {str(words).strip()}",
         f"It asked for {', '.join(map(str, filter(None, asked)))}.",

@@ -15,6 +15,7 @@ class Backlog:
     def __init__(self) -> None:
         self.cpus = self.memory = 0  # the capacity
         self.count = 0
+        self.urgent = 0  # the ticket of one that goes before all others
         self._shapes: dict[tuple[int, int], list[Queued]] = {}
         self._booked: dict[int, tuple[int, int, bool]] = {}
         self._used = [0, 0]
@@ -22,8 +23,13 @@ class Backlog:
 
     def push(self, order: Start) -> None:
         queue = self._shapes.setdefault((order.cpus, order.memory), [])
-        heapq.heappush(queue, (-order.priority, order.ticket, order))
+        rank = -(2**32) if order.ticket == self.urgent else -order.priority
+        heapq.heappush(queue, (rank, order.ticket, order))
         self.count += 1
+
+    def push_urgent(self, order: Start) -> None:
+        self.urgent = order.ticket
+        self.push(order)
 
     def book_next(self) -> Start | None:
         """The next task that fits, whose cores and memory stay booked until `free`."""
@@ -62,6 +68,7 @@ class Backlog:
         for order in orders:
             if tickets is None or order.ticket in tickets:
                 withdrawn.append(order.ticket)
+                self.urgent = 0 if order.ticket == self.urgent else self.urgent
             else:
                 self.push(order)
         return withdrawn
@@ -75,6 +82,8 @@ class Backlog:
         if not queue:
             del self._shapes[shape]
         self.count -= 1
+        if order.ticket == self.urgent:
+            self.urgent = 0
         return order
 
     def _count_in(self, cpus: int, memory: int, ahead: bool) -> None:

@@ -34,7 +34,8 @@ def current() -> Current:
         raise UsageError("sennit.current() only works in a task. A flow has `node.path`.")
     numbers = (int(os.environ[f"SENNIT_{name}"]) for name in ("ATTEMPT", "SEED", "CPUS"))
     attempt, seed, cpus = numbers
-    task = Current(os.environ["SENNIT_TASK"], attempt, seed, cpus)
+    gpus = tuple(filter(None, os.environ.get("SENNIT_GPUS", "").split(",")))
+    task = Current(os.environ["SENNIT_TASK"], attempt, seed, cpus, gpus)
     if "SENNIT_RANKS" not in os.environ:
         return task
     rank = next(filter(None, map(os.environ.get, ["SENNIT_RANK", *RANK_VARIABLES])), None)

@@ -111,6 +111,8 @@ class Job:
     def conclude(self, pack: blobs.Pack) -> Ended:
         ended = self.ended
         assert ended
+        if gpu := self.order.gpu:
+            ended.cards, ended.why_cpu = gpu.cards, gpu.why_none if gpu.form else ""
         if self.ranks:
             self.ranks.conclude(ended)
         if self.verdict == "stopped":

@@ -52,6 +52,7 @@ class Launcher:
         self.host = ""  # its name in a pilot, whose tasks must each keep to their own share
         self._inherited = dict(os.environb)
         self._by_cpus: dict[int, Environment] = {}
+        self._containers: dict[int, tuple[tuple[str, ...], Environment]] = {}
         self._search_path = self._inherited.get(b"PATH", _DEFAULT_PATH)
         self._nothing = os.open(os.devnull, os.O_RDONLY)
 
@@ -72,7 +73,8 @@ class Launcher:
     def _granting(self, cpus: int, hosts: Hosts) -> Environment:
         variables = self._inherited | dict.fromkeys((*THREAD_COUNTS, b"SENNIT_CPUS"), b"%d" % cpus)
         variables[b"SENNIT_GPU_ENABLED"] = b"false"
-        variables.pop(b"SENNIT_RANKS", None)
+        for name in (b"SENNIT_RANKS", b"SENNIT_GPUS"):  # of a task that this run is in
+            variables.pop(name, None)
         if hosts:
             from sennit.worker.confinement import confined
 
@@ -93,7 +95,12 @@ class Launcher:
             os.putenv(b"PATH", search_path)
             self._search_path = search_path
         command = order.command
-        if order.mpi:
+        if order.container:
+            from sennit.worker import containers
+
+            command = containers.command(self._root, order, variables)
+            self._containers[order.ticket] = command, variables
+        elif order.mpi:
             from sennit.worker import mpi
 
             command = mpi.command(order, variables)
@@ -107,6 +114,12 @@ class Launcher:
         finally:
             for fd in opened.values():
                 os.close(fd)
+
+    def end_container(self, order: Start, was_cut_short: bool) -> None:
+        if (started := self._containers.pop(order.ticket, None)) and was_cut_short:
+            from sennit.worker import containers
+
+            containers.end(self._root, order, *started)
 
 
 def _spawn_text(text: str, variables: Environment, streams: dict[int, int]) -> int:

@@ -12,6 +12,7 @@ import resource
 import select
 import signal
 import time
+from typing import TYPE_CHECKING
 
 from sennit.model.frames import (
     Cancel,
@@ -42,6 +43,9 @@ from sennit.worker.jobs import (
     signal_group,
 )
 
+if TYPE_CHECKING:
+    from sennit.worker.gpus import Desk
+
 ENGINE = 0  # the socket
 TICK = 0.02  # seconds between looks at deadlines, and at most between doorbells
 SLOW_TICK = 0.25  # ... between publications of running tasks' logs, and looks at the inbox
@@ -61,6 +65,7 @@ class Worker:
         self._pack = blobs.Pack(self._state, f"blobs/{name}")
         self._launcher = launch.Launcher(layout.root)
         self._backlog = Backlog()
+        self._desk: Desk | None = None
         self._jobs: dict[int, Job] = {}  # by process group
         self._reading: dict[int, Job] = {}  # by pipe or channel
         self._hashing: dict[int, Job] = {}  # by the id of the child that hashes for it
@@ -88,7 +93,7 @@ class Worker:
                     self._on_readable(job, fd)
             if (now := time.monotonic()) >= self._next_tick:
                 self._tick(now)
-            while self._has_descriptors() and (order := self._backlog.book_next()):
+            while self._has_descriptors() and (order := self._next_order(now)):
                 self._start(order)
             self._write_reports()
             # Early enough for the engine to send more, and no more often than that takes.
@@ -96,6 +101,24 @@ class Worker:
                 self._ring()
         for runner in self._idle:
             signal_group(runner.pid, signal.SIGKILL)
+        if self._desk:
+            self._desk.survey.end()
+
+    def _accept(self, order: Start) -> None:
+        if order.gpu:
+            from sennit.worker.gpus import Desk
+
+            self._desk = self._desk or Desk()
+            self._desk.push(order)
+        else:
+            self._backlog.push(order)
+
+    def _next_order(self, now: float) -> Start | None:
+        """Only one task at a time holds its cards while it waits for cores, and it goes first."""
+        desk = self._desk
+        if desk and desk.waiting and not self._backlog.urgent and (order := desk.next_ready(now)):
+            self._backlog.push_urgent(order)
+        return self._backlog.book_next()
 
     def _listen(self) -> int:
         signals, wake = os.pipe()
@@ -110,6 +133,8 @@ class Worker:
 
     def _patience(self) -> float:
         """Milliseconds. Long tasks let the worker sleep longer."""
+        if self._desk and self._desk.waiting:
+            self._next_tick = min(self._next_tick, time.monotonic() + 5 * TICK)
         if not self._jobs and not self._news:
             return SLOW_TICK * 1000
         return max(0, self._next_tick - time.monotonic()) * 1000 + 1
@@ -125,7 +150,7 @@ class Worker:
             self._detach()
         for order in self._orders.feed(data):
             if type(order) is Start:
-                self._backlog.push(order)
+                self._accept(order)
             else:
                 self._obey(order)
         self._lead = self._backlog.count
@@ -139,7 +164,8 @@ class Worker:
             self._recall(job)
             if tickets and job.order.ticket in tickets and not job.verdict:
                 job.escalate("stopped")
-        if withdrawn := self._backlog.withdraw(tickets):
+        withdrawn = self._backlog.withdraw(tickets)
+        if withdrawn := withdrawn + (self._desk.withdraw(tickets) if self._desk else []):
             self._report_ending(Released(withdrawn))
 
     def _detach(self) -> None:
@@ -175,6 +201,12 @@ class Worker:
         self._reports.append(Started(order.ticket, job.began))
         self._write_reports()
         try:
+            if order.gpu and order.gpu.why_none and not order.gpu.form:
+                cure = "Give it a cpu_fallback, or run it where there is such a card"
+                job.ended = Ended(order.ticket, job.began, cause="rejected")
+                job.ended.message = f"{order.gpu.why_none}. {cure}"
+                self._finish(job)
+                return
             launch.make_folders(self._root, order)
             if order.code and not order.mpi:
                 self._start_call(job)
@@ -211,7 +243,7 @@ class Worker:
         first = job.order
 
         def alike(order: Start) -> bool:
-            is_special = order.files or order.seconds or order.mpi
+            is_special = order.files or order.seconds or order.mpi or order.gpu
             return (order.code, order.cwd, order.env) == same and not is_special
 
         same = (first.code, first.cwd, first.env)
@@ -286,7 +318,8 @@ class Worker:
         for handover in runner.decoder.feed(data):
             job.ended = handover.ended
             self._call_seconds[job.order.code] = (time.monotonic() - job.clock) / len(runner.batch)
-            if handover.reusable and not job.verdict and len(job.pipes) == 2:
+            holds_card = job.order.gpu and job.order.gpu.cards  # until its process ends
+            if handover.reusable and not (job.verdict or holds_card) and len(job.pipes) == 2:
                 job.drain(self._state)
                 for fd in (*job.pipes, runner.channel):
                     self._unwatch(fd)
@@ -313,6 +346,8 @@ class Worker:
                 self._reports.append(Ended(job.order.ticket, cause="lost", message=message))
             self._backlog.free(job.booking)
             self._news = self._endings = True
+        elif self._desk and pid == self._desk.survey.pid:
+            self._desk.survey.on_exit(time.monotonic())
         else:
             for runner in [runner for runner in self._idle if runner.pid == pid]:
                 self._idle.remove(runner)
@@ -368,6 +403,10 @@ class Worker:
             self._unwatch(job.runner.channel)
             job.runner.close()
         ended = job.conclude(self._pack)
+        if job.order.container:
+            self._launcher.end_container(job.order, was_cut_short=not ended.succeeded)
+        if self._desk:
+            self._desk.release([job.order.ticket])
         if job.inspection:
             size = job.inspection.look(ended)
             job.inspection.require_outputs(ended)
@@ -397,6 +436,8 @@ class Worker:
     def _report_ending(self, report: Report) -> None:
         self._reports.append(report)
         self._endings = True
+        if self._desk and type(report) is Released:
+            self._desk.release(report.tickets)
 
     def _write_reports(self) -> None:
         if self._reports:

@@ -24,7 +24,7 @@ from sennit.model.frames import (
     Start,
 )
 from sennit.model.layout import Layout
-from sennit.system import content, files, machine
+from sennit.system import cards, content, files, machine
 from sennit.system.slot import PARENT_VARIABLE, SILENCE, Slot, look_again
 from sennit.worker.jobs import NEVER
 from sennit.worker.loop import ENGINE
@@ -84,9 +84,10 @@ class NodeWorker(JobWorker):
                 self._obey(order)
         for order, deadline in list(self._unready.values()):
             if not order.files or now > deadline or self._shows(order.files.watched):
-                self._backlog.push(self._unready.pop(order.ticket)[0])
+                self._accept(self._unready.pop(order.ticket)[0])
         self._lead = self._backlog.count
         is_idle = not (self._jobs or self._hashing or self._backlog.count or self._unready)
+        is_idle &= not (self._desk and self._desk.waiting)
         if now > self._deadline or (is_idle and now > max(self._heard, self._stirred) + SILENCE):
             self._on_signals(bytes([signal.SIGTERM]))
 
@@ -133,6 +134,9 @@ def main(root: str, name: str, token: str, file_wait: str, number: str) -> None:
     with open(job.file("nodes"), "rb") as file:
         hello = msgspec.json.decode(file.read(), type=list[Hello])[int(number)]
     hello.memory = machine.memory()
+    hello.cards = len(
+        cards.tokens(os.environ, cards.NVIDIA) or cards.tokens(os.environ, cards.AMD) or ()
+    )
     if os.environ.pop(PARENT_VARIABLE, "") != str(os.getppid()):
         os.dup2(os.pipe()[0], ENGINE)  # a launcher's input says nothing of the pilot's life
     NodeWorker(job._replace(number=int(number) + 1), hello, float(file_wait)).run()

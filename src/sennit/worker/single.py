@@ -51,7 +51,7 @@ class SingleWorker(JobWorker):
     def __init__(self, slot: Slot, order: Start, job: str, host: str, file_wait: float) -> None:
         super().__init__(slot, file_wait)
         self._job, self._host = job, host
-        self._backlog.push(order)
+        self._accept(order)
         self._start_number, self._beats = starts_in(slot.reports()), 0
         self._next_heartbeat = time.monotonic() + pulse(0)
 

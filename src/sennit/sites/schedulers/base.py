@@ -22,6 +22,7 @@ class Request(NamedTuple):
     options: Mapping[str, str] = {}  # the site's settings that the plug-in names in `options`
     nodes: int = 1  # of a pilot
     ranks: int = 0  # of an MPI task, on as many nodes as it takes
+    gpus: int = 0  # for each chunk
 
     @property
     def chunks(self) -> int:

@@ -49,6 +49,7 @@ class Drmaa:
     def submit(self, request: Request, call: Call) -> list[str]:
         wanted = {
             translating.cores_option(request): request.cpus * request.chunks > 1,
+            "gpu_flags": request.gpus,
             "memory_flags": request.memory,
             "time_flags": request.seconds,
             "queue_flags": request.queue,

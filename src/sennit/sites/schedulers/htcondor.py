@@ -69,6 +69,8 @@ class HTCondor:
         yield "should_transfer_files = IF_NEEDED"
         yield "notification = never"
         yield f"request_cpus = {request.cpus * request.chunks}"
+        if request.gpus:
+            yield f"request_gpus = {request.gpus}"
         if request.memory:
             yield f"request_memory = {translating.megabytes(request.memory * request.chunks)}M"
         if request.seconds:  # allowed_execute_duration needs version 9.4, and leaves a held job

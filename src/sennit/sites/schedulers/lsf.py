@@ -44,6 +44,7 @@ class Lsf:
     # Without a unit, a size would be in whichever one the site has chosen.
     options: Mapping[str, str] = {
         "cpus_flags": "-n {cpus} -R span[hosts=1]",
+        "gpu_flags": "-gpu num={gpus}:j_exclusive=yes",
         "mpi_flags": "-n {slots} -R span[block={cpus}]",
         "memory_flags": "-M {mb_total}MB -R rusage[mem={mb}MB]",
     }
@@ -70,6 +71,8 @@ class Lsf:
             yield from translating.option_flags(request, self.options, cores)
         if request.memory:
             yield from translating.option_flags(request, self.options, "memory_flags")
+        if request.gpus:
+            yield from translating.option_flags(request, self.options, "gpu_flags")
         if request.seconds:
             yield from ("-W", "{}:{:02}".format(*divmod(translating.minutes(request.seconds), 60)))
         if request.queue:

@@ -40,6 +40,7 @@ class Pbs:
     largest_array = 10_000  # the default max_array_size
     options: Mapping[str, str] = {
         "cpus_flags": "-l select=1:ncpus={cpus}",
+        "gpu_flags": ":ngpus={gpus}",
         "mpi_flags": "-l select={chunks}:ncpus={cpus}:mpiprocs={cpus}",
         "memory_flags": ":mem={mb}mb",
     }
@@ -76,7 +77,8 @@ class Pbs:
         yield from ("-N", request.token, "-m", "n", "-o", "/dev/null", "-j", "oe")
         if request.count > 1:
             yield from (*self._array, f"0-{request.count - 1}")
-        names = [translating.cores_option(request), *(["memory_flags"] if request.memory else [])]
+        names = [translating.cores_option(request)]
+        names += ["gpu_flags"] * bool(request.gpus) + ["memory_flags"] * bool(request.memory)
         yield from translating.option_flags(request, self.options, *names)
         if request.seconds:
             yield from ("-l", f"walltime={translating.clock(request.seconds)}")

@@ -38,6 +38,7 @@ class GridEngine:
     # reserve far more of than they use.
     options: Mapping[str, str] = {
         "cpus_flags": "-pe smp {cpus}",
+        "gpu_flags": "-l gpu={gpus}",
         "mpi_flags": "-pe mpi {slots}",
         "memory_flags": "-l mem_free={mb_per_cpu}M,h_rss={mb_per_cpu}M",
     }
@@ -66,6 +67,8 @@ class GridEngine:
             yield from translating.option_flags(request, self.options, cores)
         if request.memory:
             yield from translating.option_flags(request, self.options, "memory_flags")
+        if request.gpus:
+            yield from translating.option_flags(request, self.options, "gpu_flags")
         if request.seconds:
             yield from ("-l", f"h_rt={translating.clock(request.seconds)}")
         if request.queue:

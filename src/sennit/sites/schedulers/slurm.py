@@ -61,7 +61,7 @@ _COMPLAINTS = translating.Complaints(
 class Slurm:
     programs: Sequence[str] = ("sbatch", "squeue", "scancel")
     largest_array = 1000  # the default MaxArraySize allows indices up to 1000
-    options: Mapping[str, str] = {"memory_flags": "--mem={mb}M"}
+    options: Mapping[str, str] = {"memory_flags": "--mem={mb}M", "gpu_flags": "--gres=gpu:{gpus}"}
     job_index = "${SLURM_ARRAY_TASK_ID:-0}"
     job_id = "${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}${SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}"
     job_host = "$SLURMD_NODENAME"
@@ -100,6 +100,8 @@ class Slurm:
                 is_shared = request.ranks > 1 and flag.startswith("--mem=")
                 each = translating.megabytes(request.memory / request.cpus)
                 yield f"--mem-per-cpu={each}M" if is_shared else flag
+        if request.gpus:
+            yield from translating.option_flags(request, self.options, "gpu_flags")
         if request.seconds:
             yield f"--time={translating.clock(translating.minutes(request.seconds) * 60)}"
         if request.queue:

@@ -22,6 +22,7 @@ from sennit.sites.schedulers.pbs import Attributes, Pbs
 class Torque(Pbs):
     options: Mapping[str, str] = {
         "cpus_flags": "-l nodes=1:ppn={cpus}",
+        "gpu_flags": ":gpus={gpus}",
         "mpi_flags": "-l nodes={chunks}:ppn={cpus}",
         "memory_flags": ",mem={mb_total}mb",
     }

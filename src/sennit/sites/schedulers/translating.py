@@ -45,6 +45,7 @@ def option_flags(request: Request, defaults: Mapping[str, str], *names: str) -> 
     """The flags in options such as `--mem={mb}M`, which a site may write in its own way."""
     values = {
         "cpus": request.cpus,
+        "gpus": request.gpus,
         "chunks": request.chunks,
         "slots": request.chunks * request.cpus,
         "mb": megabytes(request.memory),

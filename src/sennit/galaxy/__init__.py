@@ -1,0 +1,5 @@
+"""Galaxy's tools in Sennit, and a rule for Galaxy's own jobs."""
+
+from sennit.formats.galaxy import tool
+
+__all__ = ["tool"]
