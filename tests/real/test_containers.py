@@ -1,6 +1,7 @@
 """Real Apptainer, with a BusyBox image."""
 
 import os
+import shutil
 
 import pytest
 from cards import install
@@ -51,3 +52,45 @@ def test_it_is_told_its_card_and_ends_with_its_task(project):
     project.sennit("stop")
     engine.wait()
     eventually(lambda: os.system("pgrep -xf 'sleep 98765' >/dev/null"))
+
+
+def lend_the_hosts_programs(project):
+    """So that the image has a Python, with none of our packages, and MPI's libraries."""
+    project.env["APPTAINER_BIND"] = "/usr,/lib,/lib64,/etc/alternatives"
+
+
+def test_a_function_runs_in_the_images_python_with_the_users_modules(project):
+    lend_the_hosts_programs(project)
+    project.write("code/helper.py", "def double(x): return 2 * x")
+    project.write(
+        "code/flow.py",
+        f"""
+        import importlib.util, os, sennit
+
+        def work(x):
+            import helper
+            is_inside = not os.path.exists("/etc/debian_version")
+            hosts_own = importlib.util.find_spec("xdist")
+            return helper.double(x), is_inside, hosts_own, sennit.current().path
+
+        async def main(node):
+            print(await node.add(work, node.add(abs, -2), name="t", container={IMAGE!r}))
+            try:
+                await node.add(divmod, 1, 0, container={IMAGE!r})
+            except sennit.TaskFailed as error:
+                print(type(error.__cause__).__name__)
+        """,
+    )
+    said = project.sennit("run", "code/flow.py", "--dir", "out").stdout
+    assert said == "(4, True, None, 't')\nZeroDivisionError\n"
+
+
+def test_ranks_in_containers_form_one_world(project):
+    lend_the_hosts_programs(project)
+    project.env["UCX_POSIX_USE_PROC_LINK"] = "n"  # each container has its own user namespace
+    project.env["UCX_TLS"] = "self,posix"
+    program = shutil.which("mpi-hello")
+    add = f"node.add('{program} | sort > said', mpi=2, inputs={program!r}, container={IMAGE!r})"
+    project.write("flow.py", f"async def main(node): {add}")
+    project.run("-j", 2)
+    assert project.read("said") == "0 2 1\n1 2 1\n"

@@ -67,7 +67,7 @@ def test_another_image_reruns_the_task(project):
 @pytest.mark.parametrize(
     ("add", "status", "message"),
     [
-        ("print, container='docker://a'", 2, "only commands without `mpi` can"),
+        ("'true', mpi=1, container='podman://a'", 1, "only in Apptainer"),
         ("'true', container='docker://--privileged'", 2, "must be"),
         ("'true', container='podman://a', env={'PATH': '/none'}", 1, "needs podman on PATH"),
         ("'true', container='absent.sif'", 1, "absent.sif"),

@@ -13,7 +13,7 @@ HOSTS = (("a", 2), ("b", 1))
 
 def command(launcher, program=("solve", "a b"), hosts=HOSTS):
     order = Start(1, "task", 1, 1, program, mpi=Mpi(3, 4, tuple(launcher.split()), hosts))
-    return mpi.command(order, {})
+    return mpi.command(order, program, "", {})
 
 
 @pytest.mark.parametrize(
@@ -51,8 +51,9 @@ def test_an_unknown_launcher_is_not_left_to_place_ranks_as_it_likes():
     ],
 )
 def test_the_redirections_of_a_simple_command_happen_once(text, once):
-    built = command("blaunch", text)
-    assert built.endswith(f"' {once}") if once else isinstance(built, tuple)
+    each, shared = mpi.split(text)
+    assert shared == once
+    assert (each + shared).endswith(text)
 
 
 def test_a_missing_launcher_fails_the_task_with_the_cure(project):

@@ -346,11 +346,6 @@ class Builder:
 def _contain(node: Node) -> None:
     """An image that is a file is an input like any other."""
     image = node.recipe.container = node.scope.container
-    if node.kind == "python" or node.scope.mpi:
-        raise UsageError(
-            f"{node.path} cannot run in a container: only commands without `mpi` can. "
-            'Start it as a command, such as ["python", "script.py"], or give it container="".'
-        )
     if "://" not in image:
         node.files = node.files or Declared((), ())
         node.files.inputs = tuple(dict.fromkeys([*node.files.inputs, image]))

@@ -38,11 +38,13 @@ def hear_run(channel: socket.socket) -> list[str]:
 _early: list[tuple[Recruit, object]] = []
 
 
-def module_command(python: str, module: str, *arguments: str) -> list[str]:
+def module_command(
+    python: str, module: str, *arguments: str, packages: str = _PACKAGES
+) -> list[str]:
     """The run directory is kept off its path, where a user's `signal.py` would be found."""
     ours = "sys.path.insert(0, sys.argv.pop(1)); import sennit; sys.path.append(sys.path.pop(0))"
     code = f"import sys; {ours}; import sennit.{module}"  # not some other installed version
-    return [python, "-P", f"-Xutf8={_IS_UTF8:d}", "-c", code, _PACKAGES, *arguments]
+    return [python, "-P", f"-Xutf8={_IS_UTF8:d}", "-c", code, packages, *arguments]
 
 
 def environment_outside_tasks() -> dict[str, str]:

@@ -6,12 +6,15 @@ import shlex
 import shutil
 import subprocess
 from collections.abc import Iterable, Iterator
+from importlib import import_module
 
 from sennit.model.frames import Start
-from sennit.model.layout import folders_above
+from sennit.model.layout import Layout, folders_above
 from sennit.system import cards
 from sennit.system.content import digest_of
+from sennit.worker.functions import Functions
 from sennit.worker.launch import THREAD_COUNTS, Environment
+from sennit.worker.ranks import LENT
 
 _SHELL = 'command -v bash >/dev/null && exec bash -e -o pipefail -c -- "$0"; exec sh -e -c -- "$0"'
 _DAEMONS = ("docker", "podman")
@@ -22,18 +25,24 @@ _RUNTIMES = {
 _NAMING_CARDS = (cards.NVIDIA, cards.AMD, "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
 
 
-def command(root: str, order: Start, variables: Environment) -> tuple[str, ...]:
-    assert order.command
+def command(
+    layout: Layout, order: Start, work: str | tuple[str, ...], variables: Environment
+) -> tuple[str, ...]:
+    root = layout.root
     scheme, is_uri, image = order.container.partition("://")
     choices = _RUNTIMES.get(scheme if is_uri else "", ("apptainer", "singularity"))
+    if order.mpi:  # a launcher cannot reach a rank through a daemon
+        if scheme == "podman":
+            raise ValueError("MPI ranks can run only in Apptainer or Singularity")
+        choices = ("apptainer", "singularity")
     path = os.fsdecode(variables.get(b"PATH", b""))
     runtime = next((it for it in choices if shutil.which(it, path=path)), None)
     if not runtime:
         raise ValueError(f"its container needs {' or '.join(choices)} on PATH")
-    inner = ("sh", "-c", _SHELL, order.command) if isinstance(order.command, str) else order.command
+    inner = ("sh", "-c", _SHELL, work) if isinstance(work, str) else work
     own = (it for it in variables if it.startswith(b"SENNIT_") or it in THREAD_COUNTS)
     names = list(dict.fromkeys([*map(os.fsdecode, own), *(order.env or ())]))
-    folder, mounts = os.fsdecode(variables[b"PWD"]), _mounts(root, order)
+    folder, mounts = os.fsdecode(variables[b"PWD"]), _mounts(layout, order)
     if runtime in _DAEMONS:
         name = _name(root, order)
         user = ["--user", f"{os.getuid()}:{os.getgid()}", *_groups()]
@@ -51,7 +60,8 @@ def command(root: str, order: Start, variables: Environment) -> tuple[str, ...]:
     given = order.gpu.cards if order.gpu else ()
     for name in names:
         variables[f"{runtime.upper()}ENV_{name}".encode()] = variables[name.encode()]
-    flags = ["--cleanenv", "--no-eval", "--no-home", "--pid", "--pwd", folder, *mounts]
+    apart = [] if order.mpi else ["--cleanenv", "--pid"]  # ranks must find each other
+    flags = [*apart, "--no-eval", "--no-home", "--pwd", folder, *mounts]
     flags += ["--rocm" if _is_amd(order) else "--nv"] if given else []
     image = order.container if is_uri else os.path.join(root, order.container)
     return (runtime, "exec", *flags, image, *inner)
@@ -100,21 +110,29 @@ def _devices(runtime: str, order: Start) -> list[str]:
     return [*devices, "--security-opt=label=disable"]
 
 
-def _mounts(root: str, order: Start) -> list[str]:
+def _mounts(layout: Layout, order: Start) -> list[str]:
     """Each under its own path. What is only read is mounted so."""
-    read, written = (order.files.watched, order.files.outputs) if order.files else ((), ())
+    read, written = (list(order.files.watched), order.files.outputs) if order.files else ([], ())
+    root, flags = layout.root, []
+    if order.code:
+        read = [*read, *Functions(layout.state).source_files(order.code)]
+        for name in ("sennit", "msgspec", "cloudpickle"):
+            flags += _mount(import_module(name).__path__[0], f"{LENT}/{name}", writes=False)
     folders = [root, os.path.join(root, order.cwd)]
     folders += [os.path.dirname(os.path.join(root, name)) for name in written]
     is_written = dict.fromkeys(_with_targets(folders), True)
     inputs = _with_targets(os.path.join(root, name) for name in read if name != order.container)
     is_written = dict.fromkeys(filter(os.path.exists, inputs), False) | is_written
-    flags = []
     for path, writes in sorted(is_written.items()):
         above = [is_written[it] for it in folders_above(path) if it in is_written]
         if not above or (writes and not any(above)):
-            fields = ("type=bind", f"src={path}", f"dst={path}", *([] if writes else ["readonly"]))
-            flags += ["--mount", ",".join(map(_as_field, fields))]
+            flags += _mount(path, path, writes)
     return flags
+
+
+def _mount(source: str, target: str, writes: bool) -> list[str]:
+    fields = ("type=bind", f"src={source}", f"dst={target}", *([] if writes else ["readonly"]))
+    return ["--mount", ",".join(map(_as_field, fields))]
 
 
 def _with_targets(paths: Iterable[str]) -> Iterator[str]:

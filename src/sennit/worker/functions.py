@@ -44,8 +44,8 @@ class Library(NamedTuple):
 
 
 class Functions:
-    def __init__(self, state: str) -> None:
-        self._state = state
+    def __init__(self, state: str, is_contained: bool = False) -> None:
+        self._state, self._is_contained = state, is_contained
         self._sources = FrozenSources()
         self._sources.install()
         self._libraries: set[Ref] = set()
@@ -66,6 +66,9 @@ class Functions:
                 raise
             return None
 
+    def source_files(self, code: Ref) -> list[str]:
+        return list(self.value(self.value(code)[0]).sources)
+
     def value(self, blob: Blob) -> Any:
         data = blob if isinstance(blob, bytes) else blobs.read(self._state, blob)
         return pickle.loads(data) if data else None
@@ -75,7 +78,8 @@ class Functions:
         if library not in self._libraries:
             self._open(self.value(library))
             self._libraries.add(library)
-        os.chdir(self._cwd)  # modules are imported where the engine imported them
+        if not self._is_contained or os.path.isdir(self._cwd):
+            os.chdir(self._cwd)  # modules are imported where the engine imported them
         loaded: tuple[Callable[..., Any], list[Any]] = pickle.loads(pickled)
         function, helpers = loaded
         for helper in helpers:
@@ -89,7 +93,14 @@ class Functions:
                 f"Python {PYTHON}. Use the same version at both ends."
             )
         self._cwd = library.cwd
-        sys.path[:] = library.search_path
+        if self._is_contained:  # the packages are the image's
+            sys.path[:0] = [
+                it
+                for it in library.search_path
+                if any(file.startswith(f"{it}/") for file in library.sources)
+            ]
+        else:
+            sys.path[:] = library.search_path
         self._sources.texts.update(library.sources)
         self._classes.update(library.classes)
         for name, file in library.scripts.items():

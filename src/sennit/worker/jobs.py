@@ -39,7 +39,7 @@ class Job:
         self._strays: set[int] = set()  # further groups that its processes have made
         self.pipes: dict[int, str] = {}  # those still open, with the stream that each carries
         self.runner: Warm | None = None
-        self.ranks: Ranks | None = None  # of a Python task with `mpi`
+        self.ranks: Ranks | None = None  # of a Python task with `mpi` or a container
         self.captures: dict[str, Capture] = {}
         self.began = time.time()
         self.clock = time.monotonic()

@@ -6,10 +6,11 @@ import re
 import signal
 
 from sennit.model.frames import Hosts, Start
+from sennit.model.layout import Layout
 
 THREAD_COUNTS = (b"OMP_NUM_THREADS", b"OPENBLAS_NUM_THREADS", b"MKL_NUM_THREADS")
 _DEFAULT_PATH = os.defpath.encode()
-BASH = ("bash", "-e", "-o", "pipefail")
+_BASH = ("bash", "-e", "-o", "pipefail")
 _PLAIN_WORDS = re.compile(r"[\w./+-]+(?: +[\w./+,:@%=-]+)* *", re.ASCII)
 # Bash has its own, which differ from the programs of the same name.
 _BASH_WORDS = frozenset("time kill pwd printf test cd command read type ulimit umask wait".split())
@@ -47,8 +48,8 @@ def make_folders(root: str, order: Start) -> None:
 
 
 class Launcher:
-    def __init__(self, root: str) -> None:
-        self._root = root
+    def __init__(self, layout: Layout) -> None:
+        self._layout, self._root = layout, layout.root
         self.host = ""  # its name in a pilot, whose tasks must each keep to their own share
         self._inherited = dict(os.environb)
         self._by_cpus: dict[int, Environment] = {}
@@ -95,15 +96,8 @@ class Launcher:
             os.putenv(b"PATH", search_path)
             self._search_path = search_path
         command = order.command
-        if order.container:
-            from sennit.worker import containers
-
-            command = containers.command(self._root, order, variables)
-            self._containers[order.ticket] = command, variables
-        elif order.mpi:
-            from sennit.worker import mpi
-
-            command = mpi.command(order, variables)
+        if order.mpi or order.container:
+            command = self._wrapped(order, variables)
         opened = open_streams(self._root, order) if order.files else {}
         try:
             streams = {0: self._nothing, 1: stdout, 2: stderr} | opened
@@ -114,6 +108,20 @@ class Launcher:
         finally:
             for fd in opened.values():
                 os.close(fd)
+
+    def _wrapped(self, order: Start, variables: Environment) -> str | tuple[str, ...]:
+        """The launcher is outermost, so each rank has a container of its own."""
+        from sennit.worker import containers, mpi
+
+        assert order.command
+        each, once = order.command, ""
+        if order.mpi and isinstance(each, str):
+            each, once = mpi.split(each)
+        if order.container:
+            each = containers.command(self._layout, order, each, variables)
+            self._containers[order.ticket] = each, variables
+        each = (*_BASH, "-c", "--", each) if isinstance(each, str) else each
+        return mpi.command(order, each, once, variables) if order.mpi else each
 
     def end_container(self, order: Start, was_cut_short: bool) -> None:
         if (started := self._containers.pop(order.ticket, None)) and was_cut_short:
@@ -132,13 +140,13 @@ def _spawn_text(text: str, variables: Environment, streams: dict[int, int]) -> i
             except OSError:
                 pass  # a builtin, a script without "#!", or an error for bash to word
     if len(text) <= _LONGEST_ARGUMENT:
-        return _spawn((*BASH, "-c", "--", text), variables, streams)
+        return _spawn((*_BASH, "-c", "--", text), variables, streams)
     import tempfile
 
     with tempfile.TemporaryFile() as script:
         script.write(text.encode())
         script.seek(0)
-        return _spawn((*BASH, "/dev/fd/9"), variables, streams | {9: script.fileno()})
+        return _spawn((*_BASH, "/dev/fd/9"), variables, streams | {9: script.fileno()})
 
 
 def _spawn(argv: tuple[str, ...], variables: Environment, streams: dict[int, int]) -> int:

@@ -63,7 +63,7 @@ class Worker:
         self._inbox: Tail[Order] = Tail(layout.worker_file(name, "inbox"), Order)
         self._orders: LineDecoder[Order] = LineDecoder(Order)
         self._pack = blobs.Pack(self._state, f"blobs/{name}")
-        self._launcher = launch.Launcher(layout.root)
+        self._launcher = launch.Launcher(layout)
         self._backlog = Backlog()
         self._desk: Desk | None = None
         self._jobs: dict[int, Job] = {}  # by process group
@@ -208,7 +208,7 @@ class Worker:
                 self._finish(job)
                 return
             launch.make_folders(self._root, order)
-            if order.code and not order.mpi:
+            if order.code and not (order.mpi or order.container):
                 self._start_call(job)
             else:
                 self._start_command(job)
@@ -243,7 +243,7 @@ class Worker:
         first = job.order
 
         def alike(order: Start) -> bool:
-            is_special = order.files or order.seconds or order.mpi or order.gpu
+            is_special = order.files or order.seconds or order.mpi or order.gpu or order.container
             return (order.code, order.cwd, order.env) == same and not is_special
 
         same = (first.code, first.cwd, first.env)

@@ -14,7 +14,7 @@ from sennit.model.frames import Mpi, Start
 from sennit.system import allocation
 from sennit.system.spawning import LAUNCHER_VARIABLE
 from sennit.worker.current import RANK_VARIABLES
-from sennit.worker.launch import BASH, THREAD_COUNTS, Environment
+from sennit.worker.launch import THREAD_COUNTS, Environment
 
 _WORDS = r"""(?:[^;&|<>()`#'"\\\n]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")+?"""
 _SIMPLE = re.compile(rf"({_WORDS})((?:(?:(?<=\s)\d)?(?:>>|>&|&>|[<>|]){_WORDS})*)", re.DOTALL)
@@ -35,11 +35,11 @@ def over_this_job(mpi: Mpi) -> Mpi:
     return replace(mpi, hosts=tuple((it, chosen.count(it)) for it in found.nodes if it in chosen))
 
 
-def command(order: Start, variables: Environment) -> str | tuple[str, ...]:
+def command(
+    order: Start, each: tuple[str, ...], once: str, variables: Environment
+) -> str | tuple[str, ...]:
     assert order.mpi
-    assert order.command
-    each, once = (order.command, "") if isinstance(order.command, tuple) else _split(order.command)
-    launcher = order.mpi.launcher or _choose(variables, bool(order.code))
+    launcher = order.mpi.launcher or _choose(variables, bool(order.code) and not order.container)
     if any("{ranks}" in word for word in launcher):
         argv = (*(_filled(word, order.mpi) for word in launcher), *each)
     else:
@@ -47,12 +47,12 @@ def command(order: Start, variables: Environment) -> str | tuple[str, ...]:
     return f"{shlex.join(argv)} {once}" if once else argv
 
 
-def _split(text: str) -> tuple[tuple[str, ...], str]:
+def split(text: str) -> tuple[str, str]:
     """What each rank runs, and what happens once: in `solve > log`, no rank empties the log."""
     found = _SIMPLE.fullmatch(text.strip())
     is_shared = found and not re.search(r"\$\{?\w*(RANK|PROCID)|\$\$", found[2])
     each, once = found.groups() if found and is_shared else (text, "")
-    return (*BASH, "-c", f"{_NAME_THE_RANK}; {each}"), once
+    return f"{_NAME_THE_RANK}; {each}", once
 
 
 def _choose(variables: Environment, is_python: bool) -> tuple[str, ...]:

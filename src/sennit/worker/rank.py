@@ -1,4 +1,4 @@
-"""One rank of a Python task, with the arguments ROOT STATE TICKET."""
+"""A Python task in a process of its own, or one of its ranks. It gets ROOT STATE TICKET."""
 
 import faulthandler
 import os
@@ -19,11 +19,14 @@ def main(root: str, state: str, ticket: str) -> None:
     ranks, ended, world = Ranks(state, int(ticket)), Ended(int(ticket), exit_code=0), None
     pack = blobs.Pack(state, f"blobs/ranks-{int(ticket) // 1024:x}/{os.urandom(8).hex()}")
     try:
-        world = _join()
-        order = world.bcast(None if world.rank else ranks.order())
-        result = functions.pickle_result(functions.Functions(state).call(root, order))
-        if results := world.gather(result):
-            ended.result = pack.keep(functions.pickle_result(list(map(pickle.loads, results))))
+        world = _join() if "SENNIT_RANKS" in os.environ else None
+        order = world.bcast(None if world.rank else ranks.order()) if world else ranks.order()
+        value = functions.Functions(state, bool(order.container)).call(root, order)
+        result = functions.pickle_result(value)
+        if world and (results := world.gather(result)):
+            result = functions.pickle_result(list(map(pickle.loads, results)))
+        if not world or not world.rank:
+            ended.result = pack.keep(result)
             ranks.report(ended)
     except BaseException as error:
         functions.record_failure(ended, error, pack)

@@ -1,5 +1,5 @@
-"""A Python task with `mpi`, which is a command to its worker. The order goes to the ranks in one
-file, and what came of it returns in another."""
+"""A Python task with `mpi` or a container, which is a command to its worker. The order goes to its
+ranks, of which there may be one, in a file. What came of it returns in another."""
 
 import contextlib
 import os
@@ -12,6 +12,8 @@ from msgspec.structs import replace
 from sennit.model.frames import Ended, Start, encode
 from sennit.system import files, spawning
 from sennit.system.slot import look_again
+
+LENT = "/opt/sennit-packages"  # where a container finds those that a Python task cannot do without
 
 
 class Ranks:
@@ -27,6 +29,8 @@ class Ranks:
         files.replace(self._order, encode(replace(order, env=None)), 0o600)
         arguments = root, self._state, str(self._ticket)
         command = spawning.module_command(sys.executable, "worker.rank", *arguments)
+        if order.container:
+            command = spawning.module_command("python3", "worker.rank", *arguments, packages=LENT)
         return replace(order, command=tuple(command))
 
     def conclude(self, ended: Ended) -> None:
@@ -36,7 +40,7 @@ class Ranks:
             told = msgspec.json.decode(Path(self._ending).read_bytes(), type=Ended)
         except (FileNotFoundError, msgspec.DecodeError):
             if ended.succeeded:
-                ended.cause, ended.message = "exit", "its ranks exited before they returned"
+                ended.cause, ended.message = "exit", "it exited before its function returned"
         else:
             if ended.succeeded or not told.succeeded:
                 ended.result, ended.cause, ended.message = told.result, told.cause, told.message
