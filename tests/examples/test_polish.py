@@ -12,8 +12,10 @@ pytestmark = pytest.mark.skipif(
 
 
 def test_each_round_raises_the_identity_and_a_further_round_repeats_nothing(project):
-    project.sennit("run", EXAMPLE, "--set", "rounds=1")
+    project.env["CUDA_VISIBLE_DEVICES"] = ""
+    project.sennit("run", EXAMPLE, "--set", "rounds=1", "--set", "gpu_racon=racon-cuda")
     first = project.json("show", "round_1/consensus")["history"]
+    assert "no GPU" in first[0]["cpu_form"]
     shown = project.sennit("run", EXAMPLE, "--set", "rounds=2").stdout
 
     draft, once, twice = map(float, re.findall(r"identity ([\d.]+)%", shown))

@@ -105,7 +105,9 @@ def test_a_wrong_input_is_refused_by_name_and_is_not_remembered(project, stamp, 
 )
 def test_an_unsupported_construct_is_refused_by_name(project, stamp, old, new, message):
     project.edit("tools/stamp.xml", old, new)
-    assert message in stamp(*FILES, expect=2).stderr
+    said = stamp(*FILES, expect=2).stderr
+    assert message in said
+    assert "Traceback" not in said
 
 
 @pytest.mark.parametrize(

@@ -47,6 +47,7 @@ def test_a_second_failure_ends_it(project, cluster):
     submit(project, file="jobs.txt")
     assert "exited with status 1" in project.sennit("wait", expect=1).stdout
     assert (project.ran(), len(cluster.jobs())) == (["ran", "ran"], 2)
+    assert "Use `sennit submit` again" in project.sennit("retry", expect=2).stderr
 
 
 def test_an_engine_that_is_killed_is_followed_by_another(project, cluster):

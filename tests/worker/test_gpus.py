@@ -52,6 +52,7 @@ def test_a_card_that_another_process_is_on_is_awaited_while_other_work_goes_on(p
     assert holding(project, 1) == {"c": ""}
     eventually(lambda: len(project.read("bin/nvidia-smi.calls")) > 1)
     assert len(project.witnessed()) == 1
+    assert "waits for 1 free GPU" in project.json("show", "g0")["why"]
     project.write("bin/new", project.read("bin/nvidia-smi.xml").replace(">C<", ">G<"))
     (project / "bin/new").rename(project / "bin/nvidia-smi.xml")
     project.open_gate()

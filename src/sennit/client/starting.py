@@ -192,6 +192,11 @@ def source_of(layout: Layout, history: History) -> str | None:
 
 def resume(run: Run, observer: supervisor.Observer | None = None, **changes: Any) -> Result:
     """With the workflow and the number of cores and the site that it last had."""
+    if run.chain():
+        raise UsageError(
+            f"The run {run.name} was submitted, and would now run on this machine. "
+            "Use `sennit submit` again, which reruns what failed."
+        )
     history = run.history()
     source, began = source_of(run.layout, history), history.latest_pass
     if not source or not began:

@@ -122,8 +122,11 @@ class Chain:
 
     def make_way(self) -> None:
         """For another engine, or another `submit`."""
-        if not lease.living_owner(self.layout.state) and self.is_waiting:
+        if lease.living_owner(self.layout.state):  # which will refuse them itself
+            return
+        if self.is_waiting:
             raise RunBusy(
                 f"This run has been submitted to {self.read().site.name}. Follow it with "
                 "`sennit status --watch`, or end it with `sennit stop`."
             )
+        files.remove_trees([self.layout.at(SUBMITTED)])

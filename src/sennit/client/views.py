@@ -7,7 +7,7 @@ from sennit.core import lineage, retries
 from sennit.core.history import History, outcome, success
 from sennit.core.staleness import NOT_RUN
 from sennit.model.errors import UsageError
-from sennit.model.frames import ABSENT
+from sennit.model.frames import ABSENT, ALL
 from sennit.model.layout import Layout, folders_above, within
 from sennit.model.records import EPOCH, Attempt, Entry, Recipe, Spec
 from sennit.model.sites import LOCAL, site_of
@@ -194,7 +194,7 @@ def why(history: History, entry: Entry, run_state: str) -> str | None:
         return None
     if (live := entry.live) and (site := site_of(live.worker)) != LOCAL:
         if live.pilot:
-            return f"it waits for cores on {live.host}, in the pilot {live.job}"
+            return f"it waits for room on {live.host}, in the pilot {live.job}"
         if not live.job:
             return f"it waits to be submitted to {site}, or for room in a pilot there"
         return f"its job {live.job} {entry.note or 'waits in the queue'} (on {site})"
@@ -233,7 +233,8 @@ def _why_queued(history: History, entry: Entry) -> str:
         return f"it waits its turn to be submitted to {site}, within max_queued and max_running"
     memory = f" and {format_size(spec.memory[0])} of memory" if spec.memory else ""
     in_use = f"{used} of {began and began.cpus} cpus are in use"
-    return f"it waits for {plural(spec.cpus, 'cpu')}{memory}; {in_use}"
+    cards = {0: "", ALL: "all the GPUs, "}.get(spec.gpus, f"{plural(spec.gpus, 'free GPU')}, ")
+    return f"it waits for {cards}{plural(spec.cpus, 'cpu')}{memory}; {in_use}"
 
 
 def graph(history: History) -> View:

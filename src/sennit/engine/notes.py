@@ -13,7 +13,7 @@ def spec_of(node: Node) -> Spec:
     scope = node.scope
     spec = Spec(node.kind, node.parent.path, node.position, node.recipe)
     spec.cpus, spec.memory, spec.time = scope.cpus, scope.memory, scope.time
-    spec.site = scope.site
+    spec.site, spec.gpus = scope.site, scope.gpu.count if scope.gpu else 0
     if node.after:
         spec.after = tuple([it.path for it in node.after])
     if node.base:

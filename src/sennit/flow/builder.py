@@ -99,8 +99,9 @@ class Builder:
         else:
             other = self._command(holder, form, name, _NO_OPTIONS, after)
         is_same = other.recipe.what == node.recipe.what and other.recipe.code == node.recipe.code
-        if other.flow or (other.kind == "command" and after and not is_same):
-            raise UsageError("A cpu_fallback cannot be a flow, or hold nodes. Await them first.")
+        given = list(node.work.nodes) if node.kind == "python" else []  # it gets their results
+        if other.flow or (not is_same and after != given[: len(after)]):
+            raise UsageError("A cpu_fallback cannot be a flow, or need nodes of its own.")
         node.scope.cpu_form = True if is_same else other.work
         if not is_same:
             node.recipe.cpu_form = repr((other.recipe.what, other.recipe.code, other.recipe.props))

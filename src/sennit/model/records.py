@@ -43,6 +43,7 @@ class Spec(Data):
     time: tuple[float, ...] = ()
     limit: int = 0
     site: str = ""
+    gpus: int = 0
 
 
 class Added(Data, tag="added"):

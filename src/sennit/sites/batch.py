@@ -15,6 +15,7 @@ from sennit.model.sites import AT_SITE, SiteSettings
 from sennit.model.units import format_duration, plural, some
 from sennit.sites import script
 from sennit.sites.base import Books
+from sennit.sites.cancels import Cancels
 from sennit.sites.errands import Errands
 from sennit.sites.listing import Listing
 from sennit.sites.schedulers.base import (
@@ -30,10 +31,10 @@ from sennit.sites.schedulers.base import (
 from sennit.sites.schedulers.calling import Caller
 from sennit.sites.submitting import explain_rejection, request_for
 from sennit.sites.tracked import Tracked
+from sennit.sites.troubles import Troubles
 from sennit.system import files
 from sennit.system.slot import NEWS, Slot
 
-MOST_CANCELS = 3  # failed calls in a row, after which a stopping engine gives up
 LONGEST_STOP = 120  # times the site's `poll`
 LONGEST_WAIT = 10  # seconds for which a starting or leaving engine waits for a call
 MOST_UNFAMILIAR = 3  # refusals in unknown words, by a site that has yet to accept anything
@@ -56,7 +57,6 @@ class BatchSite:
         self._books, self._layout, self.settings = books, books.layout, settings
         self._scheduler, self._errands, self._clock = scheduler, errands, clock
         self._call, self._called_at = Caller(settings.timeout), 0.0
-        self._cancels = errands.beside()
         self._pace = Pace(settings.poll, clock())
         self._largest_array = scheduler.largest_array
         self._unsent: dict[int, Start] = {}
@@ -67,15 +67,19 @@ class BatchSite:
         self._waiting: set[Tracked] = set()
         self._closing: set[Tracked] = set()
         self._impatient: dict[int, tuple[Start, float]] = {}  # with when each gives up on a GPU
-        self._to_cancel: set[str] = set()
         self._settled: list[str] = []
         self._submitting = ""
         self._has_accepted = self._accounts_are_slow = False
         self._unfamiliar: list[str] = []
-        self._cancel_failures, self._cancel_failed_at, self._cancelled_at = 0, 0.0, 0.0
+        self._cancelled_at = 0.0
         self._records: list[Record] = []
-        self._troubles: dict[str, str] = {}
-        self._told = {"queued"}  # waiting in a queue is no news
+        self._troubles = Troubles(settings.name, books.notify)
+        self._cancels = Cancels(
+            lambda ids: scheduler.cancel(ids, self._call),
+            errands.beside(),
+            self._pace,
+            self._troubles,
+        )
 
     def adopt(self, submission: Submitted) -> None:
         for job in self._track(submission, 0):
@@ -125,7 +129,7 @@ class BatchSite:
         for job in filter(None, (self._jobs.get(it.ticket) for it in attempts)):
             job.cancelled, job.revoked = True, not job.began and job.revoke()
             self._closing.add(job)
-            self._to_cancel.update(filter(None, [job.id]))
+            self._cancels.add([job.id])
             self._cancelled_at = self._clock()
         self._errands.wake()
 
@@ -133,7 +137,7 @@ class BatchSite:
         """It does not wait for the scheduler, whose being down may be the very reason."""
         self.release_unsent(list(self._unsent))
         for job in [job for job in self._waiting if not job.began and job.revoke()]:
-            self._to_cancel.update(filter(None, [job.id]))
+            self._cancels.add([job.id])
             self._close(job, Released([job.ticket]))
         self._errands.wake()
 
@@ -152,8 +156,7 @@ class BatchSite:
         self._read_news()
         self._conclude()
         self._give_up_on_gpus()
-        if not self._cancels.is_busy:
-            self._cancel_if_due()
+        self._cancels.call_if_due(self._clock())
         if not self._errands.is_busy:
             self._call_scheduler()
         records, self._records = self._records, []
@@ -173,18 +176,18 @@ class BatchSite:
     @property
     def is_leaving(self) -> bool:
         """Jobs that were taken back do nothing if they start, but should not stay in the queue."""
-        is_due = self._to_cancel or (self._submitting and self.is_calling)
-        return bool(is_due) and self._cancel_failures < MOST_CANCELS
+        is_due = self._cancels.due or (self._submitting and self.is_calling)
+        return bool(is_due) and not self._cancels.is_hopeless
 
     @property
     def trouble(self) -> str:
         """Safe from any thread."""
-        return " ".join(self._troubles.copy().values())
+        return str(self._troubles)
 
     def survivors(self) -> str:
         """Names the jobs that were cancelled in vain, once it is time to give up on them."""
         is_late = self._clock() - self._cancelled_at > LONGEST_STOP * self.settings.poll
-        if not is_late and self._cancel_failures < MOST_CANCELS:
+        if not is_late and not self._cancels.is_hopeless:
             return ""
         ids = some([job.id or job.slot.token for job in self._jobs.values()], 200)
         return f"These jobs may still be alive on {self.settings.name}: {ids}. {self.trouble}"
@@ -216,13 +219,13 @@ class BatchSite:
         now = self._clock()
         for job in sorted(self._closing, key=lambda it: it.ticket):
             if job.revoked:
-                if job.gone_since is not None or job.id not in self._to_cancel:
+                if job.gone_since is not None or job.id not in self._cancels.due:
                     self._close(job, Released([job.ticket]))
             elif job.ending(now):
                 self._read(job)  # it may have ended, or started again, since it was last read
                 if (ending := job.ending(now)) and (job.revoke() or job.is_long_gone(now)):
                     if job.seen and job.seen.state == "broken":
-                        self._to_cancel.add(job.id)
+                        self._cancels.add([job.id])
                     self._close(job, ending)
                     self._pace.made_room(now)
             elif not job.record and job.gone_since is None and not job.cancelled:
@@ -234,7 +237,7 @@ class BatchSite:
             order, job = self._impatient.pop(ticket)[0], self._jobs.get(ticket)
             assert order.gpu
             if job and not (job.began or job.cancelled) and job.revoke():
-                self._to_cancel.update(filter(None, [job.id]))
+                self._cancels.add([job.id])
                 self._close(job, None)
                 why = f"no GPU job began in {format_duration(order.gpu.wait or 0)}"
                 self._unsent[ticket] = replace(order, gpu=replace(order.gpu, why_none=why))
@@ -265,22 +268,6 @@ class BatchSite:
         elif self._jobs and pace.may_poll(now, len(self._jobs), is_awaited):
             self._poll()
 
-    def _cancel_if_due(self) -> None:
-        retry_at = self._cancel_failed_at + self._pace.back_off(self._cancel_failures)
-        if not self._to_cancel or self._clock() < retry_at:
-            return
-        ids = sorted(self._to_cancel)
-
-        def then(error: Exception | None) -> None:
-            self._complain("cancel", "could not cancel jobs", error)
-            self._cancel_failures = self._cancel_failures + 1 if error else 0
-            if error:
-                self._cancel_failed_at = self._clock()
-            else:
-                self._to_cancel.difference_update(ids)
-
-        self._cancels.run(lambda: self._scheduler.cancel(ids, self._call), then)
-
     def _submit(self) -> None:
         site, most = self.settings, self._largest()
         request, orders = request_for(site, self._unsent.values(), most)
@@ -308,7 +295,9 @@ class BatchSite:
                 if isinstance(answer, Unfamiliar):
                     self._unfamiliar.append(explain_rejection(site, request, answer))
                 self._pace.unanswered(self._clock())
-                self._complain("submit", "gave no job id, so we look for the jobs by name", answer)
+                self._troubles.note(
+                    "submit", "gave no job id, so we look for the jobs by name", answer
+                )
             self._settle(token)
 
         self._errands.run(
@@ -321,10 +310,10 @@ class BatchSite:
             if job := array.get(number):
                 job.id = job.id or job_id
             if not job or job.cancelled:
-                self._to_cancel.add(job_id)
+                self._cancels.add([job_id])
         self._records.append(replace(submission, jobs=ids))
         self._pace.accepted(self._clock(), is_last=not self._unsent)
-        self._troubles.pop("submit", None)
+        self._troubles.clear("submit")
 
     def _on_refused(self, request: Request, orders: list[Start], error: Busy | Rejected) -> None:
         may_pass = isinstance(error, Busy) or (isinstance(error, TooMany) and request.count > 1)
@@ -342,7 +331,7 @@ class BatchSite:
         self._unsent = again | self._unsent
         if isinstance(error, Busy):
             self._pace.refused(self._clock(), request.count)
-            self._complain("submit", "takes no more jobs for now, so the rest wait", error)
+            self._troubles.note("submit", "takes no more jobs for now, so the rest wait", error)
         elif may_pass:
             self._largest_array = request.count // 2
 
@@ -371,7 +360,7 @@ class BatchSite:
                 current = [job for job, began in asked if job.began == began]
                 self._on_listing(answer, [job for job in current if job.ticket in self._jobs])
             error = answer if isinstance(answer, Exception) else None
-            self._complain("poll", "does not answer, so jobs are left as they are", error)
+            self._troubles.note("poll", "does not answer, so jobs are left as they are", error)
 
         self._errands.run(ask, then)
 
@@ -388,13 +377,13 @@ class BatchSite:
             submission, array = self._books.history.submissions[token], self._arrays[token]
             ids = [array[it].id if it in array else "" for it in range(len(submission.tickets))]
             self._records.append(replace(submission, jobs=ids))
-            self._troubles.pop("submit", None)
+            self._troubles.clear("submit")
         self._unanswered.clear()
-        self._to_cancel.update(
+        self._cancels.add(
             it.id for it in listing.alive() if it.index not in self._arrays.get(it.token, ())
         )
-        self._complain("stuck", "cannot start some jobs", self._reasons("stuck"))
-        self._complain("queued", "has jobs waiting", self._reasons("queued"))
+        self._troubles.note("stuck", "cannot start some jobs", self._reasons("stuck"))
+        self._troubles.note("queued", "has jobs waiting", self._reasons("queued"))
 
     def _on_seen(self, job: Tracked, seen: Job | None) -> None:
         before, now = job.seen, self._clock()
@@ -405,7 +394,7 @@ class BatchSite:
             return
         self._has_accepted = True
         if seen and job.cancelled and not job.id:
-            self._to_cancel.add(seen.id)
+            self._cancels.add([seen.id])
         job.see(seen, now)
         if job.gone_since is not None:
             self._closing.add(job)
@@ -423,13 +412,3 @@ class BatchSite:
         seen = (job.seen for job in self._waiting if job.seen and job.seen.state == state)
         counts = Counter(it.reason for it in seen if it.reason).most_common()
         return some([f"{reason} ({plural(count, 'job')})" for reason, count in counts]) or None
-
-    def _complain(self, about: str, what: str, words: object) -> None:
-        """Each kind of trouble is told once, and `status` shows it for as long as it lasts."""
-        if words is None:
-            self._troubles.pop(about, None)
-            return
-        self._troubles[about] = f"The site {self.settings.name} {what}: {str(words).rstrip('.')}."
-        if about not in self._told:
-            self._told.add(about)
-            self._books.notify(self._troubles[about])

@@ -40,8 +40,8 @@ from sennit.worker.jobs import (
     Warm,
     census,
     detach_from_worker,
-    signal_group,
 )
+from sennit.worker.pool import BATCH_SECONDS, Pool
 
 if TYPE_CHECKING:
     from sennit.worker.gpus import Desk
@@ -50,8 +50,6 @@ ENGINE = 0  # the socket
 TICK = 0.02  # seconds between looks at deadlines, and at most between doorbells
 SLOW_TICK = 0.25  # ... between publications of running tasks' logs, and looks at the inbox
 HEARTBEAT = 5.0
-BATCH_SECONDS = 0.005
-LARGEST_BATCH = 256
 HASH_AT_ONCE = 1 << 20  # bytes; more are hashed by a child, so that the loop goes on
 SPARE_DESCRIPTORS = 32
 
@@ -69,12 +67,11 @@ class Worker:
         self._jobs: dict[int, Job] = {}  # by process group
         self._reading: dict[int, Job] = {}  # by pipe or channel
         self._hashing: dict[int, Job] = {}  # by the id of the child that hashes for it
-        self._idle: list[Warm] = []
-        self._call_seconds: dict[object, float] = {}
         self._reports: list[Report] = []
         self._poll = select.poll()
         self._attached = True
         self._descriptors = _raise_descriptor_limit() - SPARE_DESCRIPTORS
+        self._pool = Pool(layout, name, self._launcher, self._spool, self._descriptors // 10)
         self._lead = 0  # the backlog when the engine last sent or heard something
         self._news = self._endings = False  # that the engine has not been told of
         self._next_tick = self._next_slow_tick = self._next_heartbeat = 0.0
@@ -99,8 +96,7 @@ class Worker:
             # Early enough for the engine to send more, and no more often than that takes.
             if self._endings and self._backlog.count <= self._backlog.cpus + self._lead // 2:
                 self._ring()
-        for runner in self._idle:
-            signal_group(runner.pid, signal.SIGKILL)
+        self._pool.dismiss()
         if self._desk:
             self._desk.survey.end()
 
@@ -209,7 +205,7 @@ class Worker:
                 return
             launch.make_folders(self._root, order)
             if order.code and not (order.mpi or order.container):
-                self._start_call(job)
+                self._pool.start(job, self._backlog)
             else:
                 self._start_command(job)
         except (OSError, ValueError) as error:
@@ -238,49 +234,6 @@ class Worker:
         finally:
             os.close(stdout_end)
             os.close(stderr_end)
-
-    def _start_call(self, job: Job) -> None:
-        first = job.order
-
-        def alike(order: Start) -> bool:
-            is_special = order.files or order.seconds or order.mpi or order.gpu or order.container
-            return (order.code, order.cwd, order.env) == same and not is_special
-
-        same = (first.code, first.cwd, first.env)
-        share = self._backlog.count * first.cpus // self._backlog.cpus
-        quick = int(BATCH_SECONDS / self._call_seconds.get(first.code, 1))
-        most = min(share, quick, LARGEST_BATCH) if alike(first) else 0
-        runner = job.runner = self._runner_for(first)
-        job.group, job.pipes = runner.pid, runner.pipes
-        runner.give([first, *self._backlog.take_like(first, most, alike)])
-
-    def _runner_for(self, order: Start) -> Warm:
-        """Libraries read their variables once, so a runner serves only tasks with the same ones."""
-        from sennit.worker.runner import Runner  # a job that runs a command starts without it
-
-        key = (order.cpus, order.env)
-        for runner in reversed(self._idle):
-            if runner.key == key:
-                self._idle.remove(runner)
-                return runner
-        if len(self._idle) >= min(self._backlog.cpus, self._descriptors // 10) > 0:
-            self._dismiss(self._idle.pop(0))
-
-        def serve(pipes: tuple[int, ...]) -> None:
-            os.environb.clear()
-            os.environb.update(self._launcher.environment(order))
-            os.environb.pop(b"PWD", None)
-            name = f"blobs/{self._name}-{order.ticket // 1024:x}/{order.ticket:x}"
-            pack = blobs.Pack(self._state, name)
-            Runner(self._root, self._state, pack, self._spool, pipes).serve()
-
-        return Warm(key, serve, self._spool.fd)
-
-    def _dismiss(self, runner: Warm) -> None:
-        signal_group(runner.pid, signal.SIGKILL)
-        runner.close()
-        for fd in runner.pipes:
-            os.close(fd)
 
     # Watching
 
@@ -317,14 +270,14 @@ class Worker:
             self._unwatch(runner.channel)
         for handover in runner.decoder.feed(data):
             job.ended = handover.ended
-            self._call_seconds[job.order.code] = (time.monotonic() - job.clock) / len(runner.batch)
+            self._pool.observe(job, runner)
             holds_card = job.order.gpu and job.order.gpu.cards  # until its process ends
             if handover.reusable and not (job.verdict or holds_card) and len(job.pipes) == 2:
                 job.drain(self._state)
                 for fd in (*job.pipes, runner.channel):
                     self._unwatch(fd)
                 job.pipes, job.runner = {}, None
-                self._idle.append(runner)
+                self._pool.keep(runner)
                 self._finish(job)
             else:
                 job.escalate()
@@ -349,9 +302,7 @@ class Worker:
         elif self._desk and pid == self._desk.survey.pid:
             self._desk.survey.on_exit(time.monotonic())
         else:
-            for runner in [runner for runner in self._idle if runner.pid == pid]:
-                self._idle.remove(runner)
-                self._dismiss(runner)
+            self._pool.dismiss(pid)
 
     def _on_runner_death(self, job: Job, runner: Warm) -> None:
         self._recall(job)

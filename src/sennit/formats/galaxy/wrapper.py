@@ -1,5 +1,6 @@
 """A tool's XML file, and the shell command that does what Galaxy would do with it."""
 
+import logging
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -25,6 +26,8 @@ trap 'rm -rf "$work" "$plain"' EXIT
 ln -s "$work" "$plain/work"; cd "$plain/work"; mkdir inputs outputs working
 filled() { printf %s "$1" | sed "s|@SENNIT_WORK@|$plain/work|g"; }
 export GALAXY_SLOTS="$SENNIT_CPUS" GALAXY_GPU_ENABLED="$SENNIT_GPU_ENABLED\""""
+
+logging.getLogger("galaxy").addHandler(logging.NullHandler())  # it logs what it also raises
 
 
 class Wrapper:
