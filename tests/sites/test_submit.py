@@ -76,6 +76,16 @@ def test_an_allocation_that_finishes_nothing_is_the_last(project, cluster):
     eventually(lambda: not project.processes())
 
 
+def test_a_job_at_another_site_goes_on_between_allocations(project, cluster):
+    project.edit("sennit.toml", "[sites.pbs]", '[sites.jobs]\nscheduler = "pbs"\n[sites.pbs]')
+    project.write("flow.py", f"async def main(node): node.add({HOLD!r}, name='t', site='jobs')")
+    submit(project, "--time", "6s")
+    eventually(lambda: len(cluster.jobs()) >= 3)
+    project.open_gate("t")
+    project.sennit("wait")
+    assert project.ran() == ["t"]
+
+
 def test_while_it_waits_no_other_engine_starts_and_stop_ends_it(project, cluster):
     project.edit("sennit.toml", "poll", 'setup = "sleep 600"\npoll')
     project.write("flow.py", "async def main(node): node.add('echo ran >> $WITNESS')")

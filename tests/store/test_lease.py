@@ -133,6 +133,7 @@ def test_a_living_owner_on_another_host_is_named(project):
     with start_elsewhere(project) as engine:
         assert f"process {engine.pid} on elsewhere" in project.run(expect=2).stderr
         project.open_gate()
+        engine.communicate()
     assert engine.returncode == 0
 
 
