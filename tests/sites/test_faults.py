@@ -218,6 +218,17 @@ def test_a_job_signalled_long_before_its_limit_is_lost_and_leaves_no_process(rig
     assert rig.endings[0].stdout.size == len("printed\n")
 
 
+@pytest.mark.parametrize(("limit", "cause"), [(5, "timeout"), (600, "lost")])
+def test_a_job_killed_whole_with_no_accounts_is_judged_by_its_heartbeats(rig, limit, cause):
+    rig.send(seconds=limit)
+    rig.scheduler.run("0_0")
+    spool = next(rig.root.glob(".sennit/run/jobs/*/0.spool"))
+    spool.write_text(spool.read_text().partition('["ended"')[0])
+    rig.scheduler.jobs.clear()
+    rig.wait(25)
+    assert rig.causes == [cause]
+
+
 def beats(rig):
     return next(rig.root.glob(".sennit/run/jobs/*/0.spool")).read_text().count('"closed"')
 

@@ -152,7 +152,14 @@ class Tracked:
             return replace(
                 self._overruled(record, "lost", "it was stopped"), cause=None, stopped=True
             )
-        if not cause and record and self._seconds and record.seconds >= 0.9 * self._seconds:
+        # A job that was killed outright lasted at most until its next heartbeat was due.
+        lasted = record.seconds if record else sum(map(pulse, range(self._beats + 1)))
+        if (
+            not cause
+            and (record or may_be_alive)
+            and self._seconds
+            and lasted >= 0.9 * self._seconds
+        ):
             cause = "timeout"  # for want of accounting
         return self._overruled(record, cause or "lost", self._story(cause or "lost"))
 
