@@ -90,8 +90,8 @@ def test_a_requeued_job_is_not_submitted_again_and_each_start_keeps_its_log(proj
     subprocess.run(["scontrol", "requeue", job], check=True)
     eventually(lambda: "was requeued" in (project.json("show", "t0")["why"] or ""))
     project.open_gate("t0")
-    # Slurm holds a requeued job back for two minutes.
-    eventually(lambda: not subprocess.call(["scontrol", "update", f"job={job}", "StartTime=now"]))
+    # Slurm holds a requeued job back for two minutes, and kills one that starts again at once.
+    eventually(lambda: not subprocess.call(["scontrol", "update", f"job={job}", "StartTime=now+3"]))
     assert engine.wait() == 0
     attempts = project.json("show", "t0")["history"]
     assert [(it["job_id"], it["cause"]) for it in attempts] == [(job, "preempted"), (job, None)]
