@@ -66,7 +66,8 @@ def test_pilots_come_as_the_backlog_needs_them_and_idle_ones_go(project):
 )
 def test_a_pilot_that_is_ended_loses_only_its_running_tasks(project, ending):
     describe(project, 'nodes = 2, cpus = 1, time = "5m"')
-    engine = held(project, 4, f"trap 'exit 0' TERM; {HOLD}")
+    # Were they short, the last would be sent ahead, and might start as the pilot dies.
+    engine = held(project, 4, f"trap 'exit 0' TERM; sleep 1.1; {HOLD}")
     project.open_gate("t0")
     eventually(lambda: len(project.witnessed()) == 3 and project.states()["t2"] == "running")
     subprocess.run(ending.format(project.json("show", "t2")["job_id"]).split(), check=True)
