@@ -13,7 +13,7 @@ from sennit.model.layout import Layout, folders_above
 from sennit.system import cards
 from sennit.system.content import digest_of
 from sennit.worker.functions import Functions
-from sennit.worker.launch import THREAD_COUNTS, Environment
+from sennit.worker.launch import Environment, granted_names
 from sennit.worker.ranks import LENT
 
 _SHELL = 'command -v bash >/dev/null && exec bash -e -o pipefail -c -- "$0"; exec sh -e -c -- "$0"'
@@ -40,8 +40,7 @@ def command(
     if not runtime:
         raise ValueError(f"its container needs {' or '.join(choices)} on PATH")
     inner = ("sh", "-c", _SHELL, work) if isinstance(work, str) else work
-    own = (it for it in variables if it.startswith(b"SENNIT_") or it in THREAD_COUNTS)
-    names = list(dict.fromkeys([*map(os.fsdecode, own), *(order.env or ())]))
+    names = list(dict.fromkeys([*granted_names(variables), *(order.env or ())]))
     folder, mounts = os.fsdecode(variables[b"PWD"]), _mounts(layout, order)
     if runtime in _DAEMONS:
         name = _name(root, order)

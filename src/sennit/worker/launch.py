@@ -8,7 +8,7 @@ import signal
 from sennit.model.frames import Hosts, Start
 from sennit.model.layout import Layout
 
-THREAD_COUNTS = (b"OMP_NUM_THREADS", b"OPENBLAS_NUM_THREADS", b"MKL_NUM_THREADS")
+_THREAD_COUNTS = (b"OMP_NUM_THREADS", b"OPENBLAS_NUM_THREADS", b"MKL_NUM_THREADS")
 _DEFAULT_PATH = os.defpath.encode()
 _BASH = ("bash", "-e", "-o", "pipefail")
 _PLAIN_WORDS = re.compile(r"[\w./+-]+(?: +[\w./+,:@%=-]+)* *", re.ASCII)
@@ -47,6 +47,13 @@ def make_folders(root: str, order: Start) -> None:
             os.makedirs(os.path.dirname(os.path.join(root, file)), exist_ok=True)
 
 
+def granted_names(variables: Environment) -> list[str]:
+    """Those that Sennit sets, which must reach a task in a container or on another node."""
+    return [
+        os.fsdecode(it) for it in variables if it.startswith(b"SENNIT_") or it in _THREAD_COUNTS
+    ]
+
+
 class Launcher:
     def __init__(self, layout: Layout) -> None:
         self._layout, self._root = layout, layout.root
@@ -72,7 +79,7 @@ class Launcher:
         return variables
 
     def _granting(self, cpus: int, hosts: Hosts) -> Environment:
-        variables = self._inherited | dict.fromkeys((*THREAD_COUNTS, b"SENNIT_CPUS"), b"%d" % cpus)
+        variables = self._inherited | dict.fromkeys((*_THREAD_COUNTS, b"SENNIT_CPUS"), b"%d" % cpus)
         variables[b"SENNIT_GPU_ENABLED"] = b"false"
         for name in (b"SENNIT_RANKS", b"SENNIT_GPUS"):  # of a task that this run is in
             variables.pop(name, None)

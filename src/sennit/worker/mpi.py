@@ -14,7 +14,7 @@ from sennit.model.frames import Mpi, Start
 from sennit.system import allocation
 from sennit.system.spawning import LAUNCHER_VARIABLE
 from sennit.worker.current import RANK_VARIABLES
-from sennit.worker.launch import THREAD_COUNTS, Environment
+from sennit.worker.launch import Environment, granted_names
 
 _WORDS = r"""(?:[^;&|<>()`#'"\\\n]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")+?"""
 _SIMPLE = re.compile(rf"({_WORDS})((?:(?:(?<=\s)\d)?(?:>>|>&|&>|[<>|]){_WORDS})*)", re.DOTALL)
@@ -105,8 +105,7 @@ def _placed(
     version = _version(launcher[0], frozenset(_for_loading(variables).items()))
     if re.search(r"Open ?(MPI|RTE)|Spectrum", version):
         variables |= {b"OMPI_ALLOW_RUN_AS_ROOT": b"1", b"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": b"1"}
-        ours = (it for it in variables if it.startswith(b"SENNIT_") or it in THREAD_COUNTS)
-        sent = [*map(os.fsdecode, (*ours, *_for_loading(variables))), *own]
+        sent = [*granted_names(variables), *map(os.fsdecode, _for_loading(variables)), *own]
         where = ["--host", ",".join(_by_rank(mpi)), "--map-by", "seq"]
         where += [word for name in sent for word in ("-x", name)]
         flags = ["--oversubscribe", "--bind-to", "none"]

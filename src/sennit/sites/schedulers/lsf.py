@@ -66,13 +66,7 @@ class Lsf:
     def _flags(self, request: Request) -> Iterator[str]:
         yield from ("-J", request.token + (f"[1-{request.count}]" if request.count > 1 else ""))
         yield from ("-o", "/dev/null")  # without it, the output is sent by mail
-        if request.cpus * request.chunks > 1:
-            cores = translating.cores_option(request)
-            yield from translating.option_flags(request, self.options, cores)
-        if request.memory:
-            yield from translating.option_flags(request, self.options, "memory_flags")
-        if request.gpus:
-            yield from translating.option_flags(request, self.options, "gpu_flags")
+        yield from translating.resource_flags(request, self.options)
         if request.seconds:
             yield from ("-W", "{}:{:02}".format(*divmod(translating.minutes(request.seconds), 60)))
         if request.queue:

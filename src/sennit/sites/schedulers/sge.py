@@ -62,13 +62,7 @@ class GridEngine:
         yield from ("-wd", "/", "-o", "/dev/null", "-j", "y")
         if request.count > 1:
             yield from ("-t", f"1-{request.count}")
-        if request.cpus * request.chunks > 1:
-            cores = translating.cores_option(request)
-            yield from translating.option_flags(request, self.options, cores)
-        if request.memory:
-            yield from translating.option_flags(request, self.options, "memory_flags")
-        if request.gpus:
-            yield from translating.option_flags(request, self.options, "gpu_flags")
+        yield from translating.resource_flags(request, self.options)
         if request.seconds:
             yield from ("-l", f"h_rt={translating.clock(request.seconds)}")
         if request.queue:

@@ -70,6 +70,16 @@ def cores_option(request: Request) -> str:
     return "mpi_flags" if request.chunks > 1 else "cpus_flags"
 
 
+def resource_flags(request: Request, defaults: Mapping[str, str]) -> Iterator[str]:
+    """For a scheduler that takes cores, memory and GPUs in separate flags."""
+    if request.cpus * request.chunks > 1:
+        yield from option_flags(request, defaults, cores_option(request))
+    if request.memory:
+        yield from option_flags(request, defaults, "memory_flags")
+    if request.gpus:
+        yield from option_flags(request, defaults, "gpu_flags")
+
+
 def batches(words: Iterable[str]) -> Iterator[list[str]]:
     """As few lists as fit on command lines."""
     batch: list[str] = []
