@@ -7,17 +7,20 @@ if TYPE_CHECKING:
     from sennit.flow.node import Node
     from sennit.model.errors import (
         CostlyRerun,
+        Disconnected,
         RunBusy,
         SennitError,
         Stopped,
         TaskFailed,
         UsageError,
     )
+    from sennit.system.places import shared, transfer
     from sennit.worker.current import current, deal
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "CostlyRerun",
+    "Disconnected",
     "Node",
     "Run",
     "RunBusy",
@@ -31,14 +34,17 @@ __all__ = [
     "plan",
     "run",
     "runs",
+    "shared",
     "start",
     "submit",
+    "transfer",
 ]
 _HOMES = {
     **dict.fromkeys(__all__, "model.errors"),
     **dict.fromkeys(["Run", "attach", "runs"], "client.run"),
     **dict.fromkeys(["plan", "run", "start", "submit"], "client.starting"),
     "Node": "flow.node",
+    **dict.fromkeys(["shared", "transfer"], "system.places"),
     **dict.fromkeys(["current", "deal"], "worker.current"),
 }
 

@@ -1,6 +1,7 @@
 """These tests need real schedulers: `make test-real`. A test that is skipped here has failed."""
 
 import pytest
+from hosts import Laptop
 
 
 def refuse_to_skip(report):
@@ -19,3 +20,10 @@ def pytest_runtest_makereport():
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_make_collect_report():
     return refuse_to_skip((yield))
+
+
+@pytest.fixture
+def laptop(tmp_path):
+    laptop = Laptop(tmp_path)
+    yield laptop
+    laptop.close()

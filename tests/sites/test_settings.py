@@ -17,7 +17,7 @@ def read(tmp_path, monkeypatch):
             folder = tmp_path / ("config/sennit" if folder == "user" else folder)
             folder.mkdir(parents=True)
             (folder / "sennit.toml").write_text(text)
-        return settings.read(str(tmp_path / "flow/flow.py"), str(tmp_path / "run")).sites
+        return settings.Settings(str(tmp_path / "flow/flow.py"), str(tmp_path / "run")).sites
 
     return read
 

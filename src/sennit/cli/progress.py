@@ -6,13 +6,13 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import click
 
 from sennit.cli.common import describe_counts, describe_state
-from sennit.client.starting import Quiet
+from sennit.client.observers import Quiet
 from sennit.model.errors import TaskFailed
 from sennit.model.units import format_duration, plural
 from sennit.store.summary import Summary
@@ -51,6 +51,7 @@ class Progress:
         self._live: Any = None
         self._printed = (self._began, "")
         self.lock = threading.RLock()
+        self.transfers = ""
 
     def update(self, state: str, counts: Mapping[Any, int], ran: int) -> None:
         now = time.monotonic()
@@ -61,7 +62,12 @@ class Progress:
         if not self._samples or now - self._samples[-1].time >= 1:
             self._samples.append(sample)
         text = ("paused: " if state == "paused" else "") + describe_counts(counts)
-        line = ", ".join([text, *forecast(self._samples, sample)])
+        text += f"; {self.transfers}" if self.transfers else ""
+        self.show(text, ", ".join([text, *forecast(self._samples, sample)]), counts)
+
+    def show(self, text: str, line: str, counts: Mapping[Any, int]) -> None:
+        """`text` is the part of the line whose change is worth printing."""
+        now = time.monotonic()
         if self._is_terminal:
             if now - self._began > 0.3 and self.lock.acquire(blocking=False):
                 self._draw(line, counts)
@@ -89,8 +95,8 @@ class Progress:
             )
             self._live.start()
         row = Table.grid(padding=(0, 1))
-        bar = ProgressBar(max(1, sum(counts.values())), counts["done"], width=20)
-        row.add_row(bar, Text(line, no_wrap=True))
+        bar = ProgressBar(max(1, sum(counts.values())), counts.get("done", 0), width=20)
+        row.add_row(*([bar] if counts else []), Text(line, no_wrap=True))
         self._live.update(row, refresh=True)
 
     def say(self, text: str) -> None:
@@ -132,6 +138,11 @@ class Console(Quiet):
         if summary.state in ("running", "paused"):
             self.display.update(summary.state, summary.counts, summary.ran)
 
+    def transferring(self, text: str) -> None:
+        self.display.transfers = text
+        if text and not (self.summary and self.summary.state in ("running", "paused")):
+            self.display.show(text, text, {})
+
     def confirm(self, question: str) -> str:
         if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
             with self.display.lock:
@@ -147,10 +158,22 @@ class Console(Quiet):
 
     def conclude(self, failure: TaskFailed | None) -> None:
         assert self.summary
-        if failure and failure not in self.shown and failure.message not in self._said:
+        is_told = failure and (
+            failure.message in self._said or any(str(failure) in it for it in self._said)
+        )
+        if failure and failure not in self.shown and not is_told:
             self.notice(describe_failure(failure))
         ran = f"{plural(self.summary.ran, 'task')} ran in {self.display.elapsed}"
         self.notice(f"{describe_state(self.summary.state, self.summary.counts)} {ran}.")
+
+
+@contextlib.contextmanager
+def showing() -> Iterator[Console]:
+    console = Console()
+    try:
+        yield console
+    finally:
+        console.display.clear()
 
 
 def describe_failure(failure: TaskFailed) -> str:

@@ -12,36 +12,33 @@ from sennit.model.units import format_duration
 
 if TYPE_CHECKING:
     from sennit.client.run import Run
+    from sennit.client.views import View
 
 
 @click.command()
 @common.with_run
 @common.as_json
 @click.option("--watch", is_flag=True, help="Show progress until the run ends.")
-def status(run: "Run", as_json: bool, watch: bool) -> None:
+def status(run: "Run", as_json: bool, watch: bool) -> int:
     """Say how the run stands."""
     if watch:
-        _watch(run)
+        from sennit.cli.progress import showing
+
+        with showing() as console:
+            run.wait(observer=console)
     found = run.status()
     if as_json:
         common.print_json(found)
-        return
-    owner = f" ({found.owner})" if found.owner else ""
-    click.echo(f"{run.name}: {found.state}{owner}\n{common.describe_counts(found.counts)}")
-    if found.message:
-        click.echo(found.message)
+    else:
+        place = f" on {found.host}" if found.host else ""
+        owner = f" ({found.owner})" if found.owner and found.connected else ""
+        lines = [f"{run.name}{place}: {_state(found)}{owner}", common.describe_counts(found.counts)]
+        click.echo("\n".join(filter(None, [*lines, found.message])))
+    return 0 if found.connected else 1
 
 
-def _watch(run: "Run") -> None:
-    from sennit.cli.progress import Progress
-
-    display = Progress()
-    try:
-        while (found := run.status()).state in ("running", "paused"):
-            display.update(found.state, found.counts, found.ran)
-            time.sleep(0.2 if found.owner else 10)  # between allocations, it asks the scheduler
-    finally:
-        display.clear()
+def _state(status: "View") -> str:
+    return str(status.state) if status.connected else f"disconnected, last {status.state}"
 
 
 @click.command()
@@ -110,7 +107,7 @@ def logs(
 @common.directory
 @common.as_json
 def runs(dir: str, as_json: bool) -> None:
-    """List the runs in a directory, the latest first."""
+    """List a directory's runs, here and on hosts, the latest first."""
     from sennit.client.run import runs
 
     found = [run.status() for run in runs(dir)]
@@ -119,8 +116,8 @@ def runs(dir: str, as_json: bool) -> None:
         return
     rows = [
         [
-            it.name,
-            it.state,
+            f"{it.name}@{it.host}" if it.host else it.name,
+            _state(it),
             time.strftime("%F %R", time.localtime(it.began)),
             common.describe_counts(it.counts),
         ]

@@ -11,7 +11,7 @@ from sennit.cli import common
 from sennit.model.errors import UsageError
 from sennit.model.layout import STATE_FOLDER
 from sennit.model.states import CAUSES
-from sennit.model.units import plural, some
+from sennit.model.units import format_size, plural, some
 
 if TYPE_CHECKING:
     from sennit.cli.progress import Console
@@ -34,6 +34,10 @@ retries = click.option(
 )
 keep = click.option("--keep", is_flag=True, help="Accept the old results of what has changed.")
 new_name = click.option("--name", help="The run's name.  [default: the file's stem]")
+on = click.option("--on", metavar="HOST", help="Run there, over SSH.  [default: as last time]")
+send = click.option(
+    "--send", multiple=True, type=click.Path(), help="With --on: send this file or folder first."
+)
 redo = click.option(
     "--redo", is_flag=True, help="Go ahead even if much finished work is discarded."
 )
@@ -48,6 +52,8 @@ redo = click.option(
 @params
 @retries
 @click.option("--site", metavar="S", help="Where tasks run: a scheduler, or a site in sennit.toml.")
+@on
+@send
 @click.option("--detach", is_flag=True, help="Run in the background.")
 @click.option("--paused", is_flag=True, help="Start no task until `sennit resume`.")
 @click.option("--dry-run", "-n", is_flag=True, help="List what would run, and why. Change nothing.")
@@ -73,10 +79,11 @@ def run(
 ) -> int:
     """Run or resume a workflow.
 
-    FILE is Python (FILE or FILE:flow), a .txt file of shell commands, or Sennit JSON.
+    FILE is Python (FILE or FILE:flow), a .txt file of shell commands, Sennit's or Soma-workflow's
+    JSON, or a Galaxy tool.
     """
     is_new = not os.path.exists(os.path.join(options["dir"], STATE_FOLDER))  # so it has work to do
-    if is_new and not (dry_run or detach or options["site"]):
+    if is_new and not (dry_run or detach or options["site"] or options["on"]):
         from sennit.system import spawning
 
         spawning.recruit_early()
@@ -84,15 +91,19 @@ def run(
 
     options["params"] = _parameters(options["params"], settings)
     launch = starting.make_launch(file, cast("starting.Options", options))
+    if launch.on and not options["on"]:
+        click.echo(f"On {launch.on}, as last time. `--on local` runs it here instead.", err=True)
     if dry_run:
         _dry_run(lambda: starting.preview(file, launch), as_json)
     elif as_json:
         raise UsageError("--json goes with --dry-run. For a real run, use `sennit status --json`.")
     elif detach:
-        from sennit.client import detached
+        from sennit.cli.progress import showing
 
-        detached.start(file, launch)
-        click.echo(f"Started {launch.layout.name}. {_how_to_follow(options['dir'])}")
+        with showing() as console:
+            starting.detach(file, launch, console)
+        place = f" on {launch.on}" if launch.on else ""
+        click.echo(f"Started {launch.layout.name}{place}. {_how_to_follow(options['dir'])}")
     else:
         return _in_foreground(lambda console: starting.execute(file, launch, console))
     return 0
@@ -103,6 +114,8 @@ def run(
 @common.directory
 @new_name
 @click.option("--site", required=True, metavar="S", help="A scheduler, or a site in sennit.toml.")
+@on
+@send
 @click.option("--nodes", type=int, metavar="N", help="Nodes in each allocation.")
 @click.option("--cpus", type=int, metavar="N", help="Cores on each node.")
 @click.option("--time", metavar="T", help="The length of each allocation, such as 2h.")
@@ -138,15 +151,12 @@ def _how_to_follow(dir: str) -> str:
 
 
 def _in_foreground(execute: "Callable[[Console], Result]") -> int:
-    from sennit.cli.progress import Console
+    from sennit.cli.progress import showing
 
-    console = Console()
     for number in (signal.SIGTERM, signal.SIGINT):  # a shell ignores SIGINT for a background job
         signal.signal(number, signal.default_int_handler)
-    try:
+    with showing() as console:
         result = execute(console)
-    finally:
-        console.display.clear()
     console.conclude(result.failure)
     return 130 if result.interrupted else 1 if result.failure else 0
 
@@ -201,13 +211,44 @@ def retry(run: "Run", cause: str | None, **options: Any) -> int:
 @common.as_json
 def wait(run: "Run", timeout: float | None, as_json: bool) -> int:
     """Wait until the run ends. The exit status is the one that `run` would have."""
-    status = run.wait(timeout)
+    from sennit.cli.progress import showing
+
+    with showing() as console:
+        status = run.wait(timeout, console if run.host else None)
     if as_json:
         common.print_json(status)
     else:
         click.echo(f"{common.describe_state(status.state, status.counts)} {status.message}".strip())
     is_interrupted = status.state == "stopped" and status.message  # a partial run has no message
     return 1 if status.state == "failed" else 130 if is_interrupted else 0
+
+
+@click.command()
+@common.with_run
+@click.argument("paths", nargs=-1, type=click.Path())
+@click.option("--all", "everything", is_flag=True, help="Also files that no task declared.")
+@common.as_json
+def pull(run: "Run", paths: tuple[str, ...], everything: bool, as_json: bool) -> int:
+    """Fetch a host's outputs, or what it has at PATHS. A local edit is never overwritten."""
+    from sennit.cli.progress import showing
+    from sennit.client.remote.attending import kept_notice
+
+    with showing() as console:
+        pulled = run.pull(*paths, everything=everything, observer=console)
+    if as_json:
+        common.print_json(pulled)
+    elif not run.host:
+        click.echo(f"The run {run.name} is on this machine, so there is nothing to fetch.")
+    else:
+        names = f": {some(pulled.files, 5)}" if pulled.files else ""
+        click.echo(
+            f"Fetched {plural(len(pulled.files), 'file')}, {format_size(pulled.bytes)}{names}."
+        )
+        if pulled.removed:
+            click.echo(f"Removed {some(pulled.removed, 5)}, as the run has.")
+    if pulled.kept:
+        click.echo(kept_notice(pulled.kept, str(run.host)), err=True)
+    return 1 if pulled.kept else 0
 
 
 def _steering(action: str, about: str) -> click.Command:
@@ -225,6 +266,7 @@ COMMANDS = [
     submit,
     retry,
     wait,
+    pull,
     _steering("stop", "End the run and its tasks. `run` goes on from there."),
     _steering("pause", "Start no more tasks, and let those that are running finish."),
     _steering("resume", "Go on after `pause`."),

@@ -1,5 +1,6 @@
 """Commands about the places where tasks run."""
 
+import sys
 from typing import TYPE_CHECKING
 
 import click
@@ -35,12 +36,35 @@ def retarget(run: "Run", site: str) -> None:
 @common.directory
 @click.option("--site", default="local", metavar="S", help="The site to try.  [default: local]")
 @click.option("--timeout", default=600.0, metavar="SECONDS", help="How long the job may take.")
-def doctor(dir: str, site: str, timeout: float) -> None:
-    """Check the settings and a site with a real, tiny job, and say what to fix."""
+@click.option("--on", metavar="HOST", help="Check this host, and the site from there.")
+@click.option("--install", is_flag=True, help="If the host lacks this Sennit, install it unasked.")
+@click.option("--python", metavar="PATH", help="The host's Python to install it for.")
+def doctor(
+    dir: str, site: str, timeout: float, on: str | None, install: bool, python: str | None
+) -> None:
+    """Check the settings, a site or a host with a real, tiny job, and say what to fix."""
+
+    def may_install(question: str) -> bool:
+        return install or (sys.stdin.isatty() and click.confirm(question, err=True))
+
+    if on:
+        from sennit.client.remote.doctor import examine
+
+        examine(dir, on, site, timeout, click.echo, may_install, python)
+        click.echo(f"The host {on} is ready.")
+        return
     from sennit.client import doctor
 
     doctor.examine(dir, site, timeout, lambda finding: click.echo(f"ok  {finding}"))
     click.echo(f"The site {site} is ready.")
 
 
-COMMANDS = [limit, retarget, doctor]
+@click.command(hidden=True)
+def remote() -> None:
+    """Answer a client on another machine."""
+    from sennit.client.remote import serving
+
+    serving.serve()
+
+
+COMMANDS = [limit, retarget, doctor, remote]

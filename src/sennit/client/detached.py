@@ -11,6 +11,7 @@ from typing import BinaryIO
 
 from sennit import formats
 from sennit.client import starting
+from sennit.client.observers import Quiet
 from sennit.client.run import Run, warn
 from sennit.flow.canonical import Roots
 from sennit.flow.code import CodeWalk
@@ -19,10 +20,11 @@ from sennit.flow.sources import Sources
 from sennit.formats import python
 from sennit.model.errors import SennitError, TaskFailed
 from sennit.model.launch import Launch
-from sennit.model.layout import Layout
+from sennit.model.layout import ENGINE_FILES, Layout
 from sennit.store.summary import Summary
 from sennit.system import files, spawning
 
+OUTCOME, RESULT = "outcome.json", "result.pickle"
 _SERVE = "import sys; sys.path[:] = sys.argv[2:]; from sennit.client.detached import serve; serve()"
 
 
@@ -71,14 +73,16 @@ def _portable(source: formats.Source) -> str | tuple[bytes, dict[str, bytes]]:
 
 
 def log_to_file(layout: Layout) -> None:
-    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
-    fd = files.open_to_append(layout.at("engine.log"))
-    for stream in (1, 2):
+    """A client on another machine is told apart what flows print."""
+    output, log = ENGINE_FILES
+    for stream, name in ((1, output if os.path.exists(layout.at(output)) else log), (2, log)):
+        fd = files.open_to_append(layout.at(name))
         os.dup2(fd, stream)
-    os.close(fd)
+        os.close(fd)
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
 
 
-class Logging(starting.Quiet):
+class Logging(Quiet):
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
 
@@ -116,9 +120,33 @@ def serve() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     launch = pickle.loads(pickled)
     observer = _Answering(launch.layout, open(int(sys.argv[1]), "wb"))  # noqa: SIM115
+    if launch.client:
+        os.close(files.open_to_append(launch.layout.at(ENGINE_FILES[0])))
+        log_to_file(launch.layout)
     try:
         if not isinstance(source, str):
             source = python.revive(*source)
-        starting.execute(source, launch, observer)
+        result = starting.execute(source, launch, observer)
     except SennitError as error:
         observer.reply(error)
+        _leave_word(launch, error)
+    else:
+        _leave_word(launch, result.failure, result.interrupted, result.value)
+
+
+def _leave_word(
+    launch: Launch, error: SennitError | None, is_interrupted: bool = False, value: object = None
+) -> None:
+    """For a client that attends the run from another machine."""
+    if not launch.client:
+        return
+    from sennit.client.remote import wire
+
+    if value is not None:
+        try:
+            pickled = pickle.dumps(value)
+        except Exception as problem:
+            pickled = f"it cannot be pickled: {problem}".encode()
+        files.replace(launch.layout.at(RESULT), pickled, 0o600)
+    outcome = {"error": error and wire.describe(error), "is_interrupted": is_interrupted}
+    files.replace(launch.layout.at(OUTCOME), wire.encode(outcome))

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from sennit import formats
-from sennit.client import starting
+from sennit.client.observers import Quiet
 from sennit.client.run import Folder, Run, layout_of, warn
 from sennit.client.views import View
 from sennit.engine import supervisor
@@ -38,7 +38,7 @@ _CURES = {
 def examine(dir: Folder, name: str, patience: float, say: Callable[[str], None]) -> None:
     """Says what works, step by step. Raises at the first thing that does not, with its cure."""
     root = layout_of(dir, "any").root
-    sites = settings.read(os.path.join(os.getcwd(), "workflow"), root).sites
+    sites = settings.Settings(os.path.join(os.getcwd(), "workflow"), root).sites
     site = None if name == LOCAL else choosing.find(name, sites)
     say("The settings are valid.")
     if site:
@@ -111,7 +111,7 @@ def _try_a_task(
         return None
 
     with formats.load(main) as workflow:
-        result = supervisor.supervise(launch, workflow, starting.Quiet())
+        result = supervisor.supervise(launch, workflow, Quiet())
     if result.interrupted:
         raise KeyboardInterrupt
     if waiting:

@@ -6,15 +6,15 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from sennit import formats
 from sennit.client import starting
-from sennit.client.run import Run, warn
+from sennit.client.run import Run, source_of, warn
 from sennit.client.views import View
 from sennit.core.history import History
 from sennit.engine import cleaning, forking, homing, inspection, merging, rewinding
 from sennit.engine.ownership import Ownership, own
 from sennit.flow.params import Parameters
 from sennit.model.errors import RunBusy, UsageError, suggest
+from sennit.model.launch import Launch
 from sennit.model.layout import Layout
 from sennit.model.records import Finished, Param, Record
 from sennit.model.states import TASKS
@@ -84,9 +84,9 @@ def _report(edit: rewinding.Edit) -> View:
 def _checked(run: Run, history: History, given: Mapping[str, Any]) -> dict[str, Param]:
     """Against the workflow if it can be loaded, or else against the names that it last had."""
     params, began = starting.as_params(given), history.latest_pass
-    source = starting.source_of(run.layout, history)
+    source = source_of(run.layout, began)
     if params and source:
-        with formats.load(source) as workflow:
+        with starting.loaded(source, Launch(run.layout)) as workflow:
             Parameters(workflow.main).check(params)
     elif began:
         for name in sorted(params.keys() - began.params.keys()):
@@ -131,6 +131,10 @@ def fork(run: Run, root: str, path: str, params: Mapping[str, Any]) -> View:
 
 def merge(run: Run, other: Run, under: str) -> View:
     under = under.strip("/")
+    if other.host:
+        raise UsageError(
+            f"The other run is on {other.host}. Only runs on one machine can be merged."
+        )
     if other.layout == run.layout:
         raise UsageError("A run cannot be merged into itself. Give the other run's directory.")
     if under and {"", ".", ".."}.intersection(under.split("/")):
@@ -151,10 +155,16 @@ def merge(run: Run, other: Run, under: str) -> View:
         )
 
 
-def clean(run: Run, intermediates: bool, dry_run: bool) -> View:
+def clean(
+    run: Run,
+    intermediates: bool,
+    dry_run: bool,
+    more: Callable[[History], list[cleaning.Waste]] = lambda _: [],
+) -> View:
     with contextlib.ExitStack() as stack:
         history = run.history() if dry_run else stack.enter_context(_owning(run.layout)).history
-        waste = cleaning.find(run.layout, history, intermediates)
+        found = more(history) + cleaning.find(run.layout, history, intermediates)
+        waste = list({it.file: it for it in found}.values())
         for item in () if dry_run else waste:
             files.remove(run.layout.on_disk(item.file))
     return View(bytes=sum(it.size for it in waste), files=[View(it._asdict()) for it in waste])

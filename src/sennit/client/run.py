@@ -12,8 +12,9 @@ from sennit.core.history import History
 from sennit.engine import inspection, logs
 from sennit.model.errors import SennitError, UsageError, suggest
 from sennit.model.frames import Ref
-from sennit.model.layout import STATE_FOLDER, SUBMITTED, UNNAMED, Layout
-from sennit.model.sites import AT_SITE
+from sennit.model.layout import HOSTS, STATE_FOLDER, SUBMITTED, UNNAMED, Layout
+from sennit.model.records import Began
+from sennit.model.sites import AT_SITE, LOCAL
 from sennit.model.states import CAUSES, STATES
 from sennit.model.units import some
 from sennit.store import lease, mailbox, summary
@@ -21,11 +22,12 @@ from sennit.store.mailbox import Request
 from sennit.system import blobs, files, processes
 
 if TYPE_CHECKING:
+    from sennit.client.observers import Quiet
     from sennit.client.submitted import Chain
 
 Folder = str | os.PathLike[str]
 POLL = 0.05  # seconds
-_LIVE = ("running", "paused")
+LIVE = ("running", "paused")
 
 
 def layout_of(dir: Folder, name: str) -> Layout:
@@ -49,14 +51,24 @@ def runs(dir: Folder = ".") -> list["Run"]:
             found.append((brief.began if brief else time.time(), name, Run(layout)))
         elif os.path.exists(layout.at("summary.json")):  # emptied by a power cut
             found.append((0, name, Run(layout)))
+    if os.path.isdir(os.path.join(root, HOSTS)):
+        from sennit.client.remote import run as remote
+
+        found += [(it.visit.began, it.name, it) for it in remote.runs(root)]
     return [run for *_, run in sorted(found, key=lambda it: it[:2], reverse=True)]
+
+
+def last_host(layout: Layout) -> str:
+    """Where the run of that name was last started; empty for this machine."""
+    everywhere = runs(layout.root) if os.path.isdir(layout.on_disk(HOSTS)) else []
+    return next((run.host or "" for run in everywhere if run.name == layout.name), "")
 
 
 def attach(dir: Folder = ".", name: str | None = None, *, create: bool = False) -> "Run":
     """The latest run in a directory, or the one of that name. `create` is for merging into."""
     found = runs(dir)
     for run in found:
-        if name in (None, run.name):
+        if name in (None, run.name, f"{run.name}@{run.host or LOCAL}"):
             return run
     if create:
         return Run(layout_of(dir, name or UNNAMED))
@@ -80,6 +92,7 @@ class Run:
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
         self.dir, self.name = layout
+        self.host: str | None = None
         self.forked: View | None = None
 
     def __repr__(self) -> str:
@@ -95,9 +108,9 @@ class Run:
         is_current = bool(brief and brief.generation == generation)
         if owner:
             brief = brief or summary.Summary("running", dict.fromkeys(STATES, 0))
-            if not is_current or brief.state not in _LIVE:  # it is starting, or about to exit
+            if not is_current or brief.state not in LIVE:  # it is starting, or about to exit
                 brief.state, brief.message, brief.ended = "running", "", None
-        elif not brief or not is_current or brief.state in _LIVE:
+        elif not brief or not is_current or brief.state in LIVE:
             history = self.history()
             brief = inspection.summarise(
                 history, history.finished.state if history.finished else "stopped"
@@ -116,6 +129,10 @@ class Run:
             owner=owner and str(owner),
             message=brief.message,
             ran=brief.ran,
+            host=None,
+            dir=self.dir,
+            connected=True,
+            client_needed=bool(owner) and is_current and brief.client_needed,
         )
 
     def chain(self) -> "Chain | None":
@@ -222,7 +239,7 @@ class Run:
 
     # Controlling a live run
 
-    def wait(self, timeout: float | None = None) -> View:
+    def wait(self, timeout: float | None = None, observer: "Quiet | None" = None) -> View:
         """Block until the run has no engine and waits for none, and return its status."""
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         pulse, began, next_look = lease.Pulse(self.layout.state), time.monotonic(), 0.0
@@ -230,11 +247,13 @@ class Run:
             if pulse.is_beating():
                 began = next_look = time.monotonic()
             elif time.monotonic() >= next_look:  # which may ask a scheduler
-                if (status := self.status()).state not in _LIVE or pulse.has_expired:
+                if (status := self.status()).state not in LIVE or pulse.has_expired:
                     return status
                 next_look = time.monotonic() + min(1 + (time.monotonic() - began) / 4, 60)
             if time.monotonic() > deadline:
                 raise TimeoutError(f"The run {self.name} has not ended after {timeout:g} seconds.")
+            if observer and (brief := summary.read(self.layout)):
+                observer.progress(brief)
             time.sleep(POLL)
 
     def stop(self) -> View:
@@ -290,7 +309,7 @@ class Run:
         self._demand(Request(action))
         deadline = time.monotonic() + 10  # a flow may be blocking it
         while (
-            (status := self.status()).state in _LIVE
+            (status := self.status()).state in LIVE
             and status.state != goal
             and time.monotonic() < deadline
         ):
@@ -318,9 +337,27 @@ class Run:
         from sennit.client import starting
 
         _check_word("cause", cause, CAUSES)
-        if not self._request(Request("retry", cause=cause)):
+        if not self._ask_to_retry(cause):
             starting.resume(self, retry=True, cause=cause, **options)
         return self.status()
+
+    def _ask_to_retry(self, cause: str | None) -> bool:
+        return self._request(Request("retry", cause=cause))
+
+    def last_start(self) -> tuple[str, int | None, str]:
+        """The workflow, cores and site with which it can be resumed."""
+        if self.chain():
+            raise UsageError(
+                f"The run {self.name} was submitted, and would now run on this machine. "
+                "Use `sennit submit` again, which reruns what failed."
+            )
+        began = self.history().latest_pass
+        if not began or not (source := source_of(self.layout, began)):
+            raise UsageError(
+                f"The workflow of the run {self.name} is not in a file that can be loaded again. "
+                "Run it as before, and pass retry=True."
+            )
+        return source, began.cpus, began.site
 
     def rewind(self, path: str, params: Mapping[str, Any] | None = None) -> View:
         """Forget a node and all that followed it. New `params` apply from there on."""
@@ -348,11 +385,24 @@ class Run:
 
         return editing.merge(self, other if isinstance(other, Run) else attach(other), under)
 
+    def pull(
+        self, *paths: Folder, everything: bool = False, observer: "Quiet | None" = None
+    ) -> View:
+        """Fetch a host's outputs, or what it has at these paths. A local run has nothing to."""
+        return View(files=[], bytes=0, kept=[], removed=[])
+
     def clean(self, *, intermediates: bool = False, dry_run: bool = False) -> View:
         """Free saved versions and superseded logs, and on request the intermediate files."""
         from sennit.client import editing
 
         return editing.clean(self, intermediates, dry_run)
+
+
+def source_of(layout: Layout, began: Began | None) -> str | None:
+    """The workflow that a pass had, if it can be loaded again."""
+    if not began or not began.entry or not os.path.isfile(layout.on_disk(began.workflow)):
+        return None
+    return f"{layout.on_disk(began.workflow)}:{began.entry}"
 
 
 def _is_working(history: History, worker: str) -> bool:

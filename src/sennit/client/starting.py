@@ -8,22 +8,21 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 import msgspec
 
 from sennit import formats
-from sennit.client.run import Folder, Run, layout_of, warn
+from sennit.client.observers import Quiet
+from sennit.client.run import Folder, Run, last_host, layout_of
 from sennit.client.views import View
-from sennit.core.history import History
 from sennit.engine import supervisor
 from sennit.engine.engine import Result
 from sennit.flow.params import as_param
 from sennit.flow.workflow import Workflow
 from sennit.formats import settings
-from sennit.model.errors import CostlyRerun, Stopped, TaskFailed, UsageError, suggest
+from sennit.model.errors import Stopped, UsageError, suggest
 from sennit.model.launch import Launch
-from sennit.model.layout import Layout
+from sennit.model.layout import within
 from sennit.model.options import parse_options
 from sennit.model.records import Param
 from sennit.model.sites import LOCAL
-from sennit.store.summary import Summary
-from sennit.system import spawning
+from sennit.system import places, spawning
 
 if TYPE_CHECKING:
     from sennit.engine.preview import Plan
@@ -37,6 +36,8 @@ class Options(TypedDict, total=False):
     params: Mapping[str, Any] | None
     jobs: int | None
     site: str | None
+    on: str | None
+    send: Folder | Iterable[Folder]
     retries: int
     paused: bool
     only: str | Iterable[str]
@@ -44,26 +45,6 @@ class Options(TypedDict, total=False):
     redo: bool
     keep: bool
     retry: bool  # as `sennit retry`
-
-
-class Quiet:
-    """An observer with nobody to ask. Failures are raised at the end, so it leaves them be."""
-
-    def notice(self, text: str) -> None:
-        warn(text)
-
-    def failed(self, failure: TaskFailed) -> None:
-        pass
-
-    def progress(self, summary: Summary) -> None:
-        pass
-
-    def confirm(self, question: str) -> str:
-        raise CostlyRerun(
-            f"{question}\nNothing was discarded. Go ahead with --redo (redo=True in Python), or "
-            "accept the old results with --keep (keep=True). "
-            "What follows a new task cannot be kept."
-        )
 
 
 def as_params(given: Mapping[str, Any]) -> dict[str, Param]:
@@ -103,16 +84,37 @@ def make_launch(source: formats.Source, options: Options) -> Launch:
         until=until,
         site=checked.get("site", LOCAL),
     )
+    launch.on, sends = options.get("on") or last_host(layout), options.get("send") or ()
+    launch.on = "" if launch.on == LOCAL else launch.on
+    sends = [sends] if isinstance(sends, str | os.PathLike) else sends
+    launch.send = tuple(_resolved(it, layout.root) for it in sends)
+    if not isinstance(launch.on, str):
+        raise UsageError(f"`on` takes the name of a host, not {launch.on!r:.80}.")
+    if launch.send and not launch.on:
+        raise UsageError("--send is for a run on another machine. Name it with --on HOST.")
     switches = {it: bool(options.get(it)) for it in ("paused", "redo", "keep", "retry")}
     return msgspec.structs.replace(launch, **switches)
 
 
+def _resolved(path: Folder, root: str) -> str:
+    """As the run directory is, which may have been named through a link."""
+    whole = os.path.abspath(os.path.expanduser(path))
+    real = os.path.join(os.path.realpath(os.path.dirname(whole)), os.path.basename(whole))
+    return root if os.path.realpath(whole) == root else real if within(real, root) else whole
+
+
 @contextlib.contextmanager
 def loaded(source: formats.Source, launch: Launch) -> Iterator[Workflow]:
-    with formats.load(source, launch.submitted) as workflow:
-        if not launch.submitted:
-            found = settings.read(workflow.file, launch.layout.root)
-            launch.ask_above, launch.sites, launch.gpus = found
+    root, client = launch.layout.root, launch.client
+    if not launch.submitted:
+        found = settings.Settings(formats.file_of(source), root)
+        launch.ask_above, launch.sites, launch.gpus = found.ask_above, found.sites, found.gpus
+        own = {name: settings.expanded(it) for name, it in client.paths.items()} if client else {}
+        launch.paths = found.paths(is_on_host=bool(client)) | own
+    with (
+        places.using(places.Places(root, launch.paths, client)),
+        formats.load(source, launch.submitted) as workflow,
+    ):
         if launch.site != LOCAL:
             from sennit.sites import choosing
 
@@ -125,7 +127,12 @@ def loaded(source: formats.Source, launch: Launch) -> Iterator[Workflow]:
         yield workflow
 
 
-def execute(source: formats.Source, launch: Launch, observer: supervisor.Observer) -> Result:
+def execute(source: formats.Source, launch: Launch, observer: Quiet) -> Result:
+    """Of a run on a host, the result's value is a function that fetches it."""
+    if launch.on:
+        from sennit.client.remote import launching
+
+        return launching.execute(source, launch, observer)
     if not launch.submitted and (chain := Run(launch.layout).chain()):
         chain.make_way()
     with loaded(source, launch) as workflow:
@@ -135,21 +142,30 @@ def execute(source: formats.Source, launch: Launch, observer: supervisor.Observe
 def run(workflow: formats.Source, /, **options: Unpack[Options]) -> Any:
     """Run or resume a flow or a workflow file, and return its result. Raises `TaskFailed`."""
     try:
-        result = execute(workflow, make_launch(workflow, options), Quiet())
+        launch = make_launch(workflow, options)
+        result = execute(workflow, launch, Quiet())
     except UsageError as error:  # its message has the place, and our frames would bury that
         raise error.with_traceback(None) from None
     if result.failure:
         raise result.failure.with_traceback(None)
     if result.interrupted:
         raise Stopped("The run was stopped. Run it again to go on.")
-    return result.value
+    return result.value() if launch.on else result.value
 
 
 def start(workflow: formats.Source, /, **options: Unpack[Options]) -> Run:
     """As `run`, but in a process of its own, which outlives this one."""
+    return detach(workflow, make_launch(workflow, options), Quiet())
+
+
+def detach(source: formats.Source, launch: Launch, observer: Quiet) -> Run:
+    if launch.on:
+        from sennit.client.remote import launching
+
+        return launching.start(source, launch, observer)
     from sennit.client import detached
 
-    return detached.start(workflow, make_launch(workflow, options))
+    return detached.start(source, launch)
 
 
 def plan(workflow: formats.Source, /, **options: Unpack[Options]) -> list[View]:
@@ -169,43 +185,30 @@ def submit(
     **options: Unpack[Options],
 ) -> Run:
     """Run a workflow file in batch allocations that renew themselves until it ends."""
+    shape = {"nodes": nodes, "cpus": cpus, "time": time, "memory": memory}
+    if (launch := make_launch(workflow, options)).on:
+        from sennit.client.remote import launching
+
+        return launching.submit(workflow, launch, shape, Quiet())
     from sennit.client import submitting
 
-    shape = {"nodes": nodes, "cpus": cpus, "time": time, "memory": memory}
-    return submitting.submit(workflow, make_launch(workflow, options), shape)
+    return submitting.submit(workflow, launch, shape)
 
 
 def preview(source: formats.Source, launch: Launch) -> "Plan":
+    if launch.on:
+        from sennit.client.remote import launching
+
+        return launching.preview(source, launch, Quiet())
     from sennit.engine import preview
 
     with loaded(source, launch) as workflow:
         return supervisor.in_thread(lambda: preview.preview(launch, workflow))
 
 
-def source_of(layout: Layout, history: History) -> str | None:
-    """The workflow that the run last had, if it can be loaded again."""
-    began = history.latest_pass
-    if not began or not began.entry or not os.path.isfile(layout.on_disk(began.workflow)):
-        return None
-    return f"{layout.on_disk(began.workflow)}:{began.entry}"
-
-
-def resume(run: Run, observer: supervisor.Observer | None = None, **changes: Any) -> Result:
+def resume(run: Run, observer: Quiet | None = None, **changes: Any) -> Result:
     """With the workflow and the number of cores and the site that it last had."""
-    if run.chain():
-        raise UsageError(
-            f"The run {run.name} was submitted, and would now run on this machine. "
-            "Use `sennit submit` again, which reruns what failed."
-        )
-    history = run.history()
-    source, began = source_of(run.layout, history), history.latest_pass
-    if not source or not began:
-        raise UsageError(
-            f"The workflow of the run {run.name} is not in a file that can be loaded again. "
-            "Run it as before, and pass retry=True."
-        )
-    launch = msgspec.structs.replace(
-        Launch(run.layout, jobs=began.cpus, site=began.site),
-        **{k: v for k, v in changes.items() if v},
-    )
+    source, jobs, site = run.last_start()
+    launch = Launch(run.layout, jobs=jobs, site=site, on=run.host or "")
+    launch = msgspec.structs.replace(launch, **{k: v for k, v in changes.items() if v})
     return execute(source, launch, observer or Quiet())

@@ -33,4 +33,4 @@ def _find(layout: Layout, site: str | None) -> SiteSettings | None:
         return None
     brief = summary.read(layout)
     workflow = layout.on_disk(brief.workflow) if brief and brief.workflow else ""
-    return choosing.find(site, settings.read(workflow, layout.root).sites)
+    return choosing.find(site, settings.Settings(workflow, layout.root).sites)

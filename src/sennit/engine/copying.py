@@ -1,11 +1,12 @@
 """What of a run's directory a fork or a merge takes along."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Literal
 
 from sennit.core.history import History
-from sennit.model.layout import STATE_FOLDER, Layout, folders_above
+from sennit.model.hosts import MIRROR
+from sennit.model.layout import STATE_FOLDER, TEMPORARY, Layout, folders_above
 from sennit.system import content, files
 
 STORED = ("versions", "blobs", "logs", "merged")  # the parts of the state that records refer to
@@ -25,7 +26,8 @@ def contents(root: str, history: History, skip: str) -> Iterator[tuple[str, Kind
         folder = pending.pop()
         for item in list(os.scandir(os.path.join(root, folder))):
             name = os.path.join(folder, item.name)
-            if item.name.startswith(STATE_FOLDER) or item.path == skip:
+            is_ours = item.name.startswith(STATE_FOLDER) and name not in (MIRROR, TEMPORARY)
+            if is_ours or item.path == skip:
                 continue
             if not item.is_dir(follow_symlinks=False):
                 yield name, "file"
@@ -34,6 +36,18 @@ def contents(root: str, history: History, skip: str) -> Iterator[tuple[str, Kind
             elif name in used or not os.path.isdir(f"{item.path}/{STATE_FOLDER}"):
                 yield name, "folder"
                 pending.append(name)
+
+
+def copy_contents(
+    root: str, history: History, target: str, skip: str, leave_out: Container[str] = ()
+) -> None:
+    for name, kind in contents(root, history, skip):
+        if kind == "environment":
+            os.symlink(f"{root}/{name}", f"{target}/{name}")
+        elif kind == "folder":
+            os.mkdir(f"{target}/{name}")
+        elif name not in leave_out:
+            files.copy_entry(f"{root}/{name}", f"{target}/{name}", root)
 
 
 def copy_state(source: Layout, target: Layout, prefix: str = "") -> None:

@@ -245,6 +245,7 @@ class Dispatcher:
         files = Files(watched, strict=self._bounces.get(node, 0) < MOST_BOUNCES)
         if node.files:
             files.outputs, files.streams = node.files.outputs, node.files.streams
+            files.folders = node.files.folders
             watched |= {name: self._disk.mark(name) for name in node.files.inputs}
             files.rewritten = tuple(node.files.rewritten())
         return files

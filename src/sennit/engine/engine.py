@@ -48,7 +48,8 @@ class Engine:
         local = self._local = owner.sites.local
         self._setting = Setting(
             launch, workflow, owner.ledger, local.cpus, local.memory, born, reopening
-        )
+        ).with_arrivals()
+        self.arrivals = self._setting.arrivals
         self._requests: queue.SimpleQueue[Request] = queue.SimpleQueue()
         self._paused = launch.paused
         self._at_rest = False  # paused, and no worker holds a task that it has not started
@@ -197,6 +198,8 @@ class Engine:
         if request.action == "retry":
             reopening = Reopening(self._history.clock, True, request.cause)
             self._setting, self._restart = self._setting._replace(reopening=reopening), True
+        elif request.action == "arrived":
+            this.arrived(list(map(os.fsdecode, request.names)), request.problem)
         elif request.action == "limit":
             self._sites.limit(request.site, request.limits)
         elif request.action == "retarget":

@@ -9,7 +9,7 @@ from typing import Protocol
 from sennit.core.history import success
 from sennit.engine import homing
 from sennit.engine.dispatch import Dispatcher, Why
-from sennit.engine.logs import tail_of
+from sennit.engine.logs import printable, tail_of
 from sennit.engine.orders import Orders
 from sennit.engine.replay import Replay, Setting
 from sennit.engine.steps import perform_step
@@ -19,6 +19,7 @@ from sennit.model.errors import TaskFailed, UsageError
 from sennit.model.frames import Ended
 from sennit.model.records import Attempt, Moved, Record
 from sennit.model.states import FINISHED, TASKS
+from sennit.model.units import some
 from sennit.sites.group import Sites
 from sennit.system import blobs
 from sennit.system.tracebacks import flow_error, place
@@ -105,7 +106,23 @@ class Execution(Replay):
             self.review.standing.pop(node.path, None)
             self.dispatcher.adopt(node, attempt)
 
+    def awaits_client(self, node: Node, names: list[str]) -> None:
+        assert self.arrivals
+        self.arrivals.hold(node, names)
+        note = f"it waits for the client to send {printable(some(names))}"
+        self.notes.remarks.append(Moved("waiting", [node.path], note))
+
+    def arrived(self, names: list[str], problem: str) -> None:
+        self.disk.look_again()
+        for node in self.arrivals.settle(names, bool(problem)) if self.arrivals else ():
+            if problem:
+                self.refused(node, "transfer", f"an input could not be sent: {problem}")
+            else:
+                self.tree.ready.append(node)
+
     def withdraw(self, node: Node) -> bool:
+        if self.arrivals:
+            self.arrivals.withdraw(node)
         self.watches.nodes.pop(node, None)
         entry = self.history.entries.get(node.path)
         if entry and entry.live and entry.live.ticket not in self.dispatcher.out:
@@ -188,6 +205,8 @@ class Execution(Replay):
             self._sites.cancel(self._outdated)
             self._outdated = []
         self.disk.start_reading()
+        if self.arrivals:
+            self.arrivals.publish([it for it, until in self.producers.awaiting.values() if until])
         has_due = self.dispatcher.has_work and not (paused or self.dying)
         return bool(has_due or self.tree.graph.changed or self.notes.remarks)
 
@@ -236,7 +255,8 @@ class Execution(Replay):
             not it.work.producer or it.work.timeout is not None for it in self.watches.nodes
         )
         waits = self.background.reading or self.background.writing or self.dying
-        return bool(self.dispatcher.queued or waits or watching)
+        held = self.arrivals and self.arrivals.held
+        return bool(self.dispatcher.queued or waits or watching or held)
 
     @property
     def is_over(self) -> bool:

@@ -24,15 +24,16 @@ def fork(
     check: Callable[[], None],
 ) -> rewinding.Edit:
     """It is made under another name, and `check` has the last word before it gets its own."""
-    if os.path.lexists(root) and (not os.path.isdir(root) or os.listdir(root)):
-        raise UsageError(f"{root} is there already, and not empty. Fork into a new directory.")
+    refuse_unless_empty(root)
     _refuse_shared_outputs(parent, history)
     edit = rewinding.rewind(parent, history, pattern, params)
     os.makedirs(os.path.dirname(root), exist_ok=True)
     draft = Layout(_new_draft(root), parent.name)
     try:
         os.mkdir(draft.root)
-        _copy_run(parent, history, draft, root)
+        copying.copy_contents(parent.root, history, draft.root, skip=root)
+        files.make_folder(draft.state)
+        copying.copy_state(parent, draft)
         history.apply([*edit.records, Forked(parent.root)])
         for worker in history.workers.values():
             worker.gone = True
@@ -45,6 +46,11 @@ def fork(
         shutil.rmtree(draft.root, ignore_errors=True)
         raise
     return edit
+
+
+def refuse_unless_empty(root: str) -> None:
+    if os.path.lexists(root) and (not os.path.isdir(root) or os.listdir(root)):
+        raise UsageError(f"{root} is there already, and not empty. Fork into a new directory.")
 
 
 def _new_draft(root: str) -> str:
@@ -84,15 +90,3 @@ def _rewritten(entry: Entry) -> set[str]:
     return set(entry.spec.inputs).intersection(
         entry.spec.outputs if entry.spec.kind in TASKS else ()
     )
-
-
-def _copy_run(parent: Layout, history: History, draft: Layout, root: str) -> None:
-    for name, kind in copying.contents(parent.root, history, root):
-        if kind == "environment":
-            os.symlink(parent.on_disk(name), draft.on_disk(name))
-        elif kind == "folder":
-            os.mkdir(draft.on_disk(name))
-        else:
-            files.copy_entry(parent.on_disk(name), draft.on_disk(name), parent.root)
-    files.make_folder(draft.state)
-    copying.copy_state(parent, draft)

@@ -67,7 +67,7 @@ class Orders:
         )
         if scope.memory or scope.time:
             order.memory, order.seconds = grant(node, entry, attempt.purpose == "retry")
-        order.native, order.container = scope.native, scope.container
+        order.native, order.container, order.spread = scope.native, scope.container, scope.spread
         if scope.gpu:
             order.gpu = self._gpu(node, scope.gpu)
         if scope.mpi:

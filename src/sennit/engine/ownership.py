@@ -132,10 +132,12 @@ class Ownership:
         """A flow is blocking the engine's thread, which must write nothing if it ever goes on."""
         self.trouble = StorageError("The run was stopped.")
 
-    def publish(self, state: RunState, ran: int = 0, message: str = "") -> None:
+    def publish(
+        self, state: RunState, ran: int = 0, message: str = "", client_needed: bool = False
+    ) -> None:
         brief = summarise(self.history, state)
         brief.generation, brief.ran = self.lease.generation, ran
-        brief.message = brief.message or message
+        brief.message, brief.client_needed = brief.message or message, client_needed
         brief.stored = os.path.basename(self.journal.file), self.journal.batches
         if self.lease.is_held():
             summary.write(self.layout, brief)

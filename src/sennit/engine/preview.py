@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import msgspec
 
+from sennit.core.history import success
 from sennit.core.staleness import NOT_RUN
 from sennit.engine import homing, merging
 from sennit.engine.disk import Unread
@@ -48,6 +49,7 @@ class Preview(Replay):
         self._planned: dict[str, Planned] = {}
         self._stamp = self.history.clock
         self._watching: list[Node] = []
+        self._on_client: set[Node] = set()  # their inputs are not missing
         self._halted: list[str] = []  # flows that cannot go on until tasks have really run
         self._asleep_since = 0.0
         arriving = self.history.arriving.items()
@@ -90,7 +92,7 @@ class Preview(Replay):
         """Find the inputs that are missing, and the producers that would make them again."""
         assert node.files
         coming = [name for name in node.files.inputs if self._will_be_written(name, node)]
-        if len(coming) == len(node.files.inputs):
+        if len(coming) == len(node.files.inputs) or node in self._on_client:
             return
         try:
             plan = self.files.plan(node)
@@ -111,6 +113,14 @@ class Preview(Replay):
         writers = (*self.producers.writers(name), *self.producers.writers_below(name))
         earlier = [it for it in writers if it.order < reader.order]
         return any(it.stamp > self.setting.born for it in earlier)
+
+    def awaits_client(self, node: Node, names: list[str]) -> None:
+        if node.kind == "look":
+            self._pretend(node)
+        else:
+            is_new = not success(self.history.entries.get(node.path))
+            self._on_client.add(node)
+            self._decide(node, "" if is_new else f"the client has {names[0]} to send")
 
     def found_running(self, node: Node, attempt: Attempt, reason: str) -> None:
         self.must_run(node, reason or "it was started earlier, and has not finished")
@@ -210,7 +220,7 @@ def _rehearse(launch: Launch, workflow: Workflow, retired: list[str]) -> tuple[P
     cpus = launch.jobs or machine.cpus()
     setting = Setting(
         launch, workflow, Ledger(history), cpus, machine.memory(), history.clock, reopening
-    )
+    ).with_arrivals()
     loop = Loop()
     dry = Preview(setting, loop.wake)
     plans = []

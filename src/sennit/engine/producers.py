@@ -3,6 +3,7 @@
 import itertools
 import time
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from sennit.core.graph import Ancestry
 from sennit.core.history import outcome
@@ -14,6 +15,9 @@ from sennit.model.frames import ABSENT
 from sennit.model.layout import folders_above
 from sennit.model.states import FINISHED, TASKS
 from sennit.model.units import some
+
+if TYPE_CHECKING:
+    from sennit.engine.arrivals import Arrivals
 
 
 class Producers:
@@ -85,6 +89,18 @@ class Producers:
                 "write. Say which version it needs, by awaiting that task or naming it in `after`."
             )
         return True
+
+    def due_from_client(self, node: Node, arrivals: "Arrivals") -> list[str]:
+        def is_made_here(name: str) -> bool:
+            writers = self._not_following(node, self.writers(name))
+            return bool(writers) or self._expects_writer(node, name)
+
+        if node.kind == "look" and node.work.action == "glob":
+            return arrivals.unlisted_for(node.work.source, node.scope.cwd)
+        if node.kind == "watch":
+            return [] if node.work.producer else arrivals.due(node.work.file, is_made_here)
+        inputs = (*node.files.inputs, *node.files.fetched) if node.files else ()
+        return [file for name in inputs for file in arrivals.due(name, is_made_here)]
 
     def _producers(self, node: Node, name: str) -> list[Node]:
         """Its latest writer among the node's dependencies, or else all that could be meant."""

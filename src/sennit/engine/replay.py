@@ -7,7 +7,7 @@ import os
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -42,6 +42,9 @@ from sennit.model.states import FINISHED, TASKS, Cause
 from sennit.store.versions import Versions
 from sennit.system import blobs
 
+if TYPE_CHECKING:
+    from sennit.engine.arrivals import Arrivals
+
 STALL_GRACE = 10.0  # seconds for a sleeping coroutine to add what a task is waiting for
 
 
@@ -63,6 +66,14 @@ class Setting(NamedTuple):
     memory: int
     born: int  # the last stamp from before this engine
     reopening: Reopening
+    arrivals: "Arrivals | None" = None
+
+    def with_arrivals(self) -> "Setting":
+        if not self.launch.client:
+            return self
+        from sennit.engine.arrivals import Arrivals
+
+        return self._replace(arrivals=Arrivals(self.launch.layout, self.ledger.history))
 
 
 class Replay:
@@ -79,6 +90,9 @@ class Replay:
         pins = Pins(history, self._parameters.value_of, self.ledger.record, self.rehome)
         self.routing = Routing(self.launch, setting.cpus, setting.memory)
         self.tree = Tree(self.layout, history, pins, self.shipper, roots, self.routing.never_fits)
+        self.arrivals = self.tree.arrivals = setting.arrivals
+        if self.arrivals:
+            self.arrivals.begin_pass()
         self.background = Background(wake)
         self.disk = Disk(self.layout, self.ledger, self.background)
         self._parents = [it for it in history.forked_from if it != self.layout.root]
@@ -93,6 +107,7 @@ class Replay:
         self.selection = Selection(self.launch, self.tree) if partial else None
         self._recorded: list[tuple[int, str, Node, Attempt]] = []
         self.endings: deque[tuple[Node, Attempt]] = deque()
+        self._unfetched: set[Node] = set()  # not asked for, so their inputs were left on the client
         self.judging = 0  # nodes whose verdict awaits the hashing of a file
         self._stalled_since: float | None = None
         self.is_stuck = False  # a partial or dry run can go no further
@@ -143,6 +158,9 @@ class Replay:
         """An earlier engine or pass started it. With a `reason`, that attempt is of no use."""
         raise NotImplementedError
 
+    def awaits_client(self, node: Node, names: list[str]) -> None:
+        raise NotImplementedError
+
     def withdraw(self, node: Node) -> bool:
         return True
 
@@ -174,7 +192,7 @@ class Replay:
                 self._deliver(*endings.popleft())
             elif self.selection and (freed := self.selection.take_freed()):
                 for node, reason in freed:
-                    self._decide(node, reason)
+                    self._admit(node) if node in self._unfetched else self._decide(node, reason)
             else:
                 self.disk.start_reading()
                 return False
@@ -210,12 +228,23 @@ class Replay:
                 self.tree.graph.changed.append(node)
             if self._parents:
                 refuse_writes_into(self._parents, node)
+            if self.arrivals and self._needs_client(node, self.arrivals):
+                return
             if node.files and node.files.inputs and not self._link(node):
                 return
         except (UsageError, TaskFailed) as error:
             self.mistaken(node, error)
             return
         self.judge_node(node)
+
+    def _needs_client(self, node: Node, arrivals: "Arrivals") -> bool:
+        due = self.producers.due_from_client(node, arrivals)
+        if due and self.selection and not self.selection.wants(node):
+            self._unfetched.add(node)
+            self._decide(node, "")
+        elif due:
+            self.awaits_client(node, due)
+        return bool(due)
 
     def _link(self, node: Node) -> bool:
         linked = self.producers.link(node)

@@ -15,6 +15,8 @@ def perform_step(node: Node, ticket: int, again: bool = False) -> Ended:
     inspection = Inspection(layout.root, Files({}, outputs))
     try:
         value = step.perform(layout.on_disk(node.scope.cwd), again)
+        if step.action == "glob" and node.tree.arrivals:
+            value = sorted({*value, *node.tree.arrivals.matches(step.source, node.scope.cwd)})
         ended.result = b"" if value is None else pickle.dumps(value)
     except OSError as error:
         ended.cause = "missing-input" if isinstance(error, FileNotFoundError) else "exception"

@@ -13,11 +13,14 @@ from typing import Any, Protocol, TypeVar
 from sennit.engine import execution, merging
 from sennit.engine.engine import Engine, Result
 from sennit.engine.inspection import summarise
+from sennit.engine.logs import printable
 from sennit.engine.ownership import Ownership, own
 from sennit.flow.params import Parameters
 from sennit.flow.workflow import Workflow
+from sennit.model.hosts import MIRROR
 from sennit.model.launch import Launch
 from sennit.model.sites import ALLOCATION, LOCAL
+from sennit.model.units import some
 from sennit.store import journal, lease, mailbox
 from sennit.store.summary import Summary
 from sennit.system import files
@@ -98,7 +101,9 @@ def _watch(
             if engine.is_under_way and (summary := _summary(engine, owner)) != published:
                 published = summary
                 with contextlib.suppress(OSError):  # the heartbeat reports a full disk
-                    owner.publish(summary.state, summary.ran, summary.message)
+                    owner.publish(
+                        summary.state, summary.ran, summary.message, summary.client_needed
+                    )
             if published:
                 observer.progress(published)
         except KeyboardInterrupt:
@@ -117,6 +122,10 @@ def _summary(engine: Engine, owner: Ownership, result: Result | None = None) -> 
     summary = summarise(owner.history, result.state if result else engine.state)
     summary.ran = engine.ran
     summary.message = summary.message or ("" if result else owner.sites.trouble)
+    if engine.arrivals and not result and (wanted := engine.arrivals.names):
+        shown = printable(some([it.removeprefix(MIRROR) for it in wanted]))
+        note = f"The client is needed to send {shown}. `sennit wait` does that."
+        summary.client_needed, summary.message = True, f"{summary.message} {note}".strip()
     return summary
 
 

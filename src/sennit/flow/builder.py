@@ -14,6 +14,7 @@ from sennit.flow.node import Declared, Node
 from sennit.flow.scope import Scope
 from sennit.flow.shipping import Function, Shipper
 from sennit.flow.steps import LOOKS, Step
+from sennit.flow.transfers import declare_transfers
 from sennit.model.errors import UsageError
 from sennit.model.layout import STATE_FOLDER, within
 from sennit.model.options import FILE_OPTIONS, GPU_OPTIONS, OPTIONS, parse_options, parse_path
@@ -21,6 +22,7 @@ from sennit.model.records import Recipe
 from sennit.model.states import Kind
 from sennit.model.units import parse_duration
 from sennit.system import content
+from sennit.system.places import Places
 
 if TYPE_CHECKING:
     from sennit.flow.tree import Tree
@@ -78,6 +80,9 @@ class Builder:
             node.recipe.mpi = node.scope.mpi
             if form := options.get("cpu_fallback"):
                 self._add_cpu_form(node, what if form is True else form, arguments)
+        if (places := Places.current) and places.transfers and not node.flow:
+            props = [node.scope.props[name] for name in node.recipe.props or ()]
+            declare_transfers(node, (arguments, props) if callable(what) else what, places)
         if node.scope.container and not node.flow:
             _contain(node)
         if node.scope.may_not_fit and not node.flow:

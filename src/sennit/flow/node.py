@@ -29,6 +29,8 @@ class Declared(msgspec.Struct, gc=False):
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     streams: tuple[str | None, str | None, str | None] = (None, None, None)
+    folders: tuple[str, ...] = ()  # made before it starts
+    fetched: tuple[str, ...] = ()  # from a client like inputs, but not watched
 
     def writes(self, file: str) -> bool:
         return any(within(file, output) for output in self.outputs)

@@ -34,6 +34,7 @@ class Scope(msgspec.Struct):
     native: dict[str, tuple[str, ...]] | None = None
     mpi: int = 0  # ranks; only a task has any
     cores: int = 1  # of all its ranks
+    spread: int = 1  # nodes, for a batch job that starts its own ranks
     gpu: Gpu | None = None  # only a task has these two
     cpu_form: Any = None  # as a node's `work`
     container: str = ""

@@ -5,7 +5,7 @@ import pickle
 import zlib
 from collections import deque
 from collections.abc import Callable, Coroutine, Generator
-from typing import Any
+from typing import Any, Protocol
 
 from sennit.core.graph import Graph
 from sennit.core.history import History
@@ -27,6 +27,11 @@ from sennit.system.tracebacks import headline, place
 DEEPEST = 500  # flows within flows
 _JOIN = Recipe("")
 _NOT_ITS_OWN = (TaskFailed, asyncio.CancelledError)
+
+
+class Elsewhere(Protocol):
+    def matches(self, pattern: str, cwd: str) -> list[str]:
+        """The files of another machine that a glob should find too."""
 
 
 class Tree:
@@ -54,6 +59,7 @@ class Tree:
         self.running: dict[Node, None] = {}  # flows whose coroutines have not all ended
         self.woke = False  # a coroutine has something to do
         self.closed = False
+        self.arrivals: Elsewhere | None = None
         self._strands = 0
         self._starting: deque[Node] = deque()
         self._closing: deque[Node] = deque()

@@ -15,6 +15,7 @@ from sennit.system.frozen import FrozenSources
 from sennit.system.tracebacks import short
 
 Source = str | os.PathLike[str] | Callable[..., Any]
+_SOMA = (".workflow", ".wf", ".somawf")
 _KINDS = " Give the path of a .py, .txt, .json or .xml file."
 
 
@@ -30,9 +31,23 @@ def split(source: str | os.PathLike[str]) -> tuple[str, str]:
     return os.path.abspath(file), entry
 
 
+def file_of(source: Source) -> str:
+    return python.file_of(source) if callable(source) else split(source)[0]
+
+
 def default_name(source: Source) -> str:
-    file = python.file_of(source) if callable(source) else split(source)[0]
-    return os.path.splitext(os.path.basename(file))[0] or getattr(source, "__name__", "main")
+    stem = os.path.splitext(os.path.basename(file_of(source)))[0]
+    return stem or getattr(source, "__name__", "main")
+
+
+def hides_outputs(file: str) -> bool:
+    """Is it of a format whose commands write files that they have no way to declare?"""
+    from sennit.formats import soma, text
+
+    suffix = os.path.splitext(file)[1].lower()
+    if suffix in (".json", *_SOMA) and os.path.isfile(file):
+        return soma.is_soma(text.parse_json(file, text.read(file)))
+    return suffix == ".txt"
 
 
 @contextlib.contextmanager
@@ -47,24 +62,38 @@ def load(source: Source, texts: Mapping[str, bytes] = {}) -> Iterator[Workflow]:
             yield _from_file(*split(source), sources)
 
 
-def _from_file(file: str, entry: str, sources: FrozenSources) -> Workflow:
+def check_file(file: str) -> None:
     shown = short(file)
     if os.path.isdir(file):
         raise UsageError(f"{shown} is a folder.{_KINDS}")
-    if not os.path.exists(file) and file not in sources.texts:
+    if not os.path.exists(file):
         folder, name = os.path.split(file)
         cure = suggest(name, files.listing(folder), cutoff=0.4 if "." not in name else 0.6)
         raise UsageError(f"There is no workflow file {shown}.{cure or _KINDS}")
-    suffix = os.path.splitext(file)[1].lower()
+
+
+def _read_json(file: str, content: str) -> Callable[..., Any]:
+    from sennit.formats import graph, soma, text
+
+    whole = text.parse_json(file, content)
+    return (soma.read if soma.is_soma(whole) else graph.read)(file, whole)
+
+
+def _from_file(file: str, entry: str, sources: FrozenSources) -> Workflow:
+    if file not in sources.texts:
+        check_file(file)
+    shown, suffix = short(file), os.path.splitext(file)[1].lower()
     if suffix == ".py":
         return python.from_file(file, entry, sources)
-    from sennit.formats import commands, galaxy, graph, text
+    from sennit.formats import commands, galaxy, text
 
-    readers = {".txt": commands.read, ".json": graph.read, ".xml": lambda *_: galaxy.read(file)}
+    readers = {".txt": commands.read, ".json": _read_json, ".xml": lambda *_: galaxy.read(file)}
+    readers |= dict.fromkeys(_SOMA, _read_json)
     if suffix not in readers:
         raise UsageError(
             f"{shown} is not a kind of workflow that Sennit reads. It reads Python (.py), "
-            "shell commands one to a line (.txt), Sennit JSON (.json) and Galaxy tools (.xml)."
+            "shell commands one to a line (.txt), Sennit's and Soma-workflow's JSON (.json) "
+            "and Galaxy tools (.xml)."
         )
     if entry != "main":
         raise UsageError(f"Only a Python file has flows to choose from. Remove ':{entry}'.")

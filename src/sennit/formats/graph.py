@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 from sennit.flow.node import Node
-from sennit.formats.text import parse_json
 from sennit.model.errors import UsageError, suggest
 from sennit.model.options import OPTIONS
 
@@ -35,8 +34,7 @@ def schema() -> dict[str, Any]:
     }
 
 
-def read(file: str, text: str) -> Callable[..., Any]:
-    whole = parse_json(file, text)
+def read(file: str, whole: Any) -> Callable[..., Any]:
     if not isinstance(whole, dict) or not isinstance(whole.get("tasks"), list):
         cure = (
             suggest("tasks", whole).replace("Did you mean", "Is it")

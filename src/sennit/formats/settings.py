@@ -4,27 +4,29 @@ import contextlib
 import os
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from sennit.formats import text
 from sennit.model.errors import UsageError, suggest
+from sennit.model.hosts import Host
 from sennit.model.options import parse_flags, whole
 from sennit.model.sites import ALLOCATION, LOCAL, GpuSettings, PilotShape, SiteSettings
 from sennit.model.units import parse_duration, parse_size
 
-_NOT_BUILT = ("hosts", "paths", "scan")
-
-
-class Settings(NamedTuple):
-    ask_above: float
-    sites: dict[str, SiteSettings]
-    gpus: GpuSettings
+_NOT_BUILT = ("scan",)
+_TABLES = ("gpus", "paths")
+_TABLES_OF_TABLES = {"sites": "[sites.cluster]", "hosts": "[hosts.hpc]"}
 
 
 class _Given(NamedTuple):
     value: Any
     place: str
+
+    @property
+    def folder(self) -> str:
+        return os.path.dirname(self.place)
 
 
 def _word(value: Any) -> str:
@@ -103,43 +105,135 @@ def _policy(value: Any) -> str:
 _OF_GPUS: dict[str, Callable[[Any], Any]] = {"policy": _policy, "timeout": _period}
 
 
+def _program(value: Any) -> tuple[str, ...]:
+    words = value if isinstance(value, list) else [value]
+    if not words or not all(isinstance(it, str) and it and it.isprintable() for it in words):
+        raise ValueError('the path of a program, or a list such as ["python3", "-m", "sennit"]')
+    return tuple(words)
+
+
+def _destination(value: Any) -> str:
+    if not isinstance(value, str) or not re.fullmatch(r"(?!-)[\w.@:%+=\[\]-]+|ssh://[!-~]+", value):
+        raise ValueError('what ssh takes, such as "me@login.example.org". Flags go in ssh_options')
+    return value
+
+
+def _folder(value: Any) -> str:
+    if not isinstance(value, str) or not value or not value.isprintable():
+        raise ValueError('a folder in quotes, such as "/data/atlas"')
+    return value
+
+
+def _folders(value: Any) -> dict[str, str]:
+    if not isinstance(value, dict):
+        raise ValueError('a table such as { atlas = "/data/atlas" }')
+    return {name: _folder(it) for name, it in value.items()}
+
+
+_OF_A_HOST: dict[str, Callable[[Any], Any]] = {
+    "ssh": _destination,
+    "ssh_options": parse_flags,
+    "sennit": _program,
+    "dir": _folder,
+    "setup": _lines,
+    "paths": _folders,
+}
+
+
 def config_folder() -> str:
     import platformdirs
 
     return platformdirs.user_config_dir("sennit")
 
 
-def read(workflow_file: str, root: str) -> Settings:
-    """A later file wins, one setting at a time."""
-    ask_above, tables, headers = 3600.0, dict[str, dict[str, _Given]](), dict[str, str]()
-    gpus = {}
-    for folder in filter(None, (config_folder(), os.path.dirname(workflow_file), root)):
-        file = os.path.join(folder, "sennit.toml")
-        source = text.read(file) if os.path.isfile(file) else ""
-        for name, value in text.parse_toml(file, source).items() if source else ():
-            given = _Given(value, _place(file, source, name))
-            if name == "ask_above":
-                ask_above = _parsed(name, given, parse_duration)
-            elif name == "gpus":
-                if not isinstance(value, dict):
-                    raise UsageError(f"{given.place}: gpus is a table, which begins with [gpus].")
-                for key, it in value.items():
-                    given = _Given(it, _place(file, source, name, key))
-                    if key not in _OF_GPUS:
-                        raise _unknown(key, given, _OF_GPUS)
-                    gpus[key] = _parsed(key, given, _OF_GPUS[key])
-            elif name != "sites":
-                raise _unknown(name, given, ["ask_above", "gpus", "sites"])
-            elif not isinstance(value, dict) or not all(type(it) is dict for it in value.values()):
-                raise UsageError(f"{given.place}: each site is a table, as in [sites.cluster].")
-            for site, table in value.items() if name == "sites" else ():
-                headers[site] = _place(file, source, name, site)
-                tables.setdefault(site, {}).update(
-                    (key, _Given(it, _place(file, source, name, site, key)))
-                    for key, it in table.items()
-                )
-    sites = {it: _site(it, tables[it], headers[it]) for it in tables}
-    return Settings(ask_above, sites, GpuSettings(**gpus))
+class Settings:
+    """A later file wins, one setting at a time. Each part is checked when it is asked for."""
+
+    def __init__(self, workflow_file: str, root: str) -> None:
+        self._tables: dict[tuple[str, ...], dict[str, _Given]] = defaultdict(dict)
+        self._own_paths: dict[str, _Given] = {}
+        for folder in filter(None, (config_folder(), os.path.dirname(workflow_file), root)):
+            if os.path.isfile(file := os.path.join(folder, "sennit.toml")):
+                self._add(file, text.read(file))
+            if folder == config_folder():
+                self._own_paths = dict(self._tables["paths",])
+
+    def _add(self, file: str, source: str) -> None:
+        def note(keys: tuple[str, ...], table: dict[str, Any]) -> None:
+            self._tables[keys].update(
+                (key, _Given(it, _place(file, source, *keys, key))) for key, it in table.items()
+            )
+
+        note((), whole_file := text.parse_toml(file, source))
+        for name, value in whole_file.items():
+            given, is_table = self._tables[()][name], isinstance(value, dict)
+            if name in _TABLES and not is_table:
+                raise UsageError(f"{given.place}: {name} is a table, which begins with [{name}].")
+            if name in _TABLES_OF_TABLES:
+                if not is_table or not all(type(it) is dict for it in value.values()):
+                    example = _TABLES_OF_TABLES[name]
+                    raise UsageError(
+                        f"{given.place}: each {name[:-1]} is a table, as in {example}."
+                    )
+                for member, table in value.items():
+                    note((name, member), table)
+            elif name not in _TABLES and name != "ask_above":
+                raise _unknown(name, given, ["ask_above", *_TABLES, *_TABLES_OF_TABLES])
+            if is_table:
+                note((name,), value)
+
+    @property
+    def ask_above(self) -> float:
+        given = self._tables[()].get("ask_above")
+        return _parsed("ask_above", given, parse_duration) if given else 3600.0
+
+    @property
+    def gpus(self) -> GpuSettings:
+        return GpuSettings(**_parsed_table(self._tables["gpus",], _OF_GPUS))
+
+    @property
+    def sites(self) -> dict[str, SiteSettings]:
+        headers = self._tables["sites",]
+        return {it: _site(it, self._tables["sites", it], headers[it].place) for it in headers}
+
+    @property
+    def hosts(self) -> dict[str, Host]:
+        return {
+            name: Host(
+                name, **{"ssh": name} | _parsed_table(self._tables["hosts", name], _OF_A_HOST)
+            )
+            for name in self._tables["hosts",]
+        }
+
+    def host(self, name: str) -> Host:
+        """One with no table is whatever ssh makes of its name."""
+        host = self.hosts.get(name) or Host(name, name)
+        if "/" in name or name.startswith(".") or not name.isprintable():
+            raise UsageError(
+                f"{name!r} cannot name a host. Use a name with no slash or leading dot."
+            )
+        _parsed("the host", _Given(host.ssh, "--on"), _destination)
+        return host
+
+    def paths(self, is_on_host: bool = False) -> dict[str, str]:
+        """A host knows its own disks better than a project's file that came from elsewhere."""
+        table = self._tables["paths",] | (self._own_paths if is_on_host else {})
+        return {
+            name: os.path.normpath(
+                os.path.join(given.folder, expanded(_parsed(name, given, _folder)))
+            )
+            for name, given in table.items()
+        }
+
+
+def expanded(folder: str) -> str:
+    return os.path.expanduser(os.path.expandvars(folder))
+
+
+def _parsed_table(table: dict[str, _Given], parsers: dict[str, Callable[[Any], Any]]) -> Any:
+    for key in table.keys() - parsers.keys():
+        raise _unknown(key, table[key], parsers)
+    return {key: _parsed(key, given, parsers[key]) for key, given in table.items()}
 
 
 def _site(name: str, table: dict[str, _Given], header: str) -> SiteSettings:

@@ -27,6 +27,10 @@ class StorageError(SennitError):
     """The run's state cannot be written."""
 
 
+class Disconnected(SennitError):
+    """A host cannot be reached. Its runs go on."""
+
+
 class Stopped(SennitError):
     """The run was stopped before it finished."""
 

@@ -44,6 +44,7 @@ class Files(Data):
     rewritten: tuple[str, ...] = ()  # outputs that are also inputs
     streams: tuple[str | None, str | None, str | None] = (None, None, None)
     strict: bool = True  # give the task back if a watched file changes before it starts
+    folders: tuple[str, ...] = ()  # to make first
 
 
 Hosts = tuple[tuple[str, int], ...]  # each with its number of ranks
@@ -101,6 +102,7 @@ class Start(Data, tag="start"):
     gpu: Gpu | None = None
     container: str = ""
     cards: int = 0  # on each node of a pilot
+    spread: int = 1  # nodes among which a batch job's cpus are divided
 
 
 class Cancel(Data, tag="cancel"):

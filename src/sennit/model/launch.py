@@ -2,6 +2,7 @@
 
 import msgspec
 
+from sennit.model.hosts import Client
 from sennit.model.layout import Layout
 from sennit.model.records import Param
 from sennit.model.sites import LOCAL, GpuSettings, SiteSettings
@@ -25,3 +26,7 @@ class Launch(msgspec.Struct):
     gpus: GpuSettings = GpuSettings()
     submitted: dict[str, bytes] = {}  # in a job of `submit`: the user's code, by file
     target: str = ""  # set by `retarget`
+    paths: dict[str, str] = {}
+    on: str = ""  # the host that is to run the engine
+    send: tuple[str, ...] = ()
+    client: Client | None = None  # set on that host

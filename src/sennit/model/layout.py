@@ -4,6 +4,9 @@ import os
 from typing import NamedTuple
 
 STATE_FOLDER = ".sennit"
+TEMPORARY = f"{STATE_FOLDER}-temporary"  # outputs that only other tasks need
+HOSTS = f"{STATE_FOLDER}/.hosts"
+ENGINE_FILES = ("engine.out", "engine.log")  # the first only for a client on another machine
 SUBMITTED = "submitted"
 UNNAMED = "merged"  # the name of a run that was made by merging, until a workflow claims it
 STREAMS = ("stdout", "stderr")

@@ -32,7 +32,8 @@ def request_for(
 
     def shape(order: Start) -> object:
         ranks = order.mpi and order.mpi.ranks
-        return order.cpus, order.memory, order.seconds, order.native, ranks, cards_for(site, order)
+        amounts = order.cpus, order.spread, order.memory, order.seconds
+        return amounts, order.native, ranks, cards_for(site, order)
 
     rest = iter(orders)
     first = next(rest)
@@ -50,9 +51,9 @@ def request_for(
         token=new_token(),
         script=SCRIPT,
         count=len(array),
-        cpus=mpi.cpus if mpi else first.cpus,
+        cpus=mpi.cpus if mpi else first.cpus // first.spread,
         gpus=gpus,
-        nodes=first.nodes,
+        nodes=first.nodes * first.spread,
         ranks=mpi.ranks if mpi else 0,
         memory=-(-first.memory // mpi.ranks) if mpi else first.memory,
         seconds=first.seconds,

@@ -12,7 +12,7 @@ from sennit.model.layout import Layout
 from sennit.model.sites import SiteSettings
 from sennit.system import files
 
-Action = Literal["stop", "pause", "resume", "retry", "limit", "retarget"]
+Action = Literal["stop", "pause", "resume", "retry", "limit", "retarget", "arrived"]
 
 
 class Request(msgspec.Struct):
@@ -22,6 +22,8 @@ class Request(msgspec.Struct):
     site: str = ""
     settings: SiteSettings | None = None
     limits: dict[str, int] = {}
+    names: list[bytes] = []  # of the files that a client has sent
+    problem: str = ""  # why it could not
 
 
 def post(layout: Layout, request: Request) -> str:

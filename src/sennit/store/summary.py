@@ -17,6 +17,7 @@ class Summary(msgspec.Struct):
     message: str = ""
     ran: int = 0  # tasks that this engine saw finish, as opposed to those it replayed
     stored: tuple[str, int] = ("", 0)  # the journal's name, and the batches that it held by then
+    client_needed: bool = False
 
 
 def write(layout: Layout, summary: Summary) -> None:

@@ -45,6 +45,8 @@ def make_folders(root: str, order: Start) -> None:
     if order.files:
         for file in filter(None, (*order.files.outputs, *order.files.streams[1:])):
             os.makedirs(os.path.dirname(os.path.join(root, file)), exist_ok=True)
+        for folder in order.files.folders:
+            os.makedirs(os.path.join(root, folder), exist_ok=True)
 
 
 def granted_names(variables: Environment) -> list[str]:
@@ -58,7 +60,7 @@ class Launcher:
     def __init__(self, layout: Layout) -> None:
         self._layout, self._root = layout, layout.root
         self.host = ""  # its name in a pilot, whose tasks must each keep to their own share
-        self._inherited = dict(os.environb)
+        self._inherited = dict(os.environb) | {b"SENNIT_DIR": os.fsencode(layout.root)}
         self._by_cpus: dict[int, Environment] = {}
         self._containers: dict[int, tuple[tuple[str, ...], Environment]] = {}
         self._search_path = self._inherited.get(b"PATH", _DEFAULT_PATH)

@@ -20,7 +20,7 @@ class Request(NamedTuple):
     account: str = ""
     native: Sequence[str] = ()  # the user's own flags, which go last so that they win
     options: Mapping[str, str] = {}  # the site's settings that the plug-in names in `options`
-    nodes: int = 1  # of a pilot
+    nodes: int = 1  # of a pilot, or of a command that starts its own ranks
     ranks: int = 0  # of an MPI task, on as many nodes as it takes
     gpus: int = 0  # for each chunk
 

@@ -1,0 +1,250 @@
+"""A run on a host, with the interface of a local one."""
+
+import base64
+import functools
+import os
+import pickle
+import time
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Literal
+
+from sennit.client.remote.link import Link
+from sennit.client.remote.place import Place, Twin, Visit
+from sennit.client.run import Folder, Run, layout_of, warn
+from sennit.client.views import View
+from sennit.formats.settings import Settings
+from sennit.model.errors import Disconnected, SennitError, UsageError
+from sennit.model.hosts import MIRROR, name_on_host, rough_mark
+from sennit.model.layout import Layout
+from sennit.model.states import STATES
+from sennit.model.units import format_duration, some
+
+if TYPE_CHECKING:
+    from sennit.client.observers import Quiet
+    from sennit.client.remote.courier import Courier, Pulled
+
+
+def runs(root: str) -> list["RemoteRun"]:
+    return [
+        RemoteRun(place, twin, name, visit)
+        for place in Place.all(root)
+        if (twin := place.twin)
+        for name, visit in place.visits().items()
+    ]
+
+
+class RemoteRun(Run):
+    def __init__(self, place: Place, twin: Twin, name: str, visit: Visit) -> None:
+        super().__init__(Layout(place.root, name))
+        self.place, self.twin, self.visit, self.host = place, twin, visit, place.name
+
+    def __repr__(self) -> str:
+        return f"<Run {self.name!r} in {self.dir}, on {self.host}>"
+
+    @functools.cached_property
+    def link(self) -> Link:
+        hosts = Settings(self.layout.on_disk(self.visit.source), self.dir).hosts
+        return Link(hosts.get(self.place.name, self.twin.host), warn)
+
+    def call(self, action: str, *arguments: Any, patience: float | None = None) -> Any:
+        return self.link.call(action, self.twin.root, self.name, *arguments, patience=patience)
+
+    def courier(self) -> "Courier":
+        from sennit.client.remote import rsync
+        from sennit.client.remote.courier import Courier
+
+        rsync.require()
+        return Courier(self.place, self.link.ssh, self.twin.root)
+
+    def _do(self, method: str, *arguments: Any, **keywords: Any) -> Any:
+        """The method of that name, of the run as the host sees it."""
+        return self.call("do", method, arguments, keywords)
+
+    # Reading
+
+    def status(self) -> View:
+        """If the host cannot be reached, it is the last that was heard, and not `connected`."""
+        try:
+            return self.remember(self._do("status"))
+        except Disconnected as error:
+            last = self.place.last_status(self.name) or {}
+            age = format_duration(max(1, round(time.time() - last.pop("heard", self.visit.began))))
+            unheard = View(state="running", counts=dict.fromkeys(STATES, 0), name=self.name)
+            unheard.update(workflow="", began=self.visit.began, ended=None, owner=None, ran=0)
+            message = f"{error} The run is not affected. This is how it stood {age} ago."
+            return View(unheard | last, host=self.host, connected=False, message=message)
+
+    def remember(self, status: View) -> View:
+        status.update(host=self.host, dir=self.twin.root)
+        status["workflow"] = status.workflow.removeprefix(MIRROR)
+        self.place.note_status(self.name, status | {"heard": time.time()})
+        return status
+
+    def history(self) -> Any:
+        raise UsageError(f"The journal of the run {self.name} is on {self.host}.")
+
+    def tasks(self, path: str | None = None, state: str | None = None) -> list[View]:
+        return self._do("tasks", path, state)  # type: ignore[no-any-return]
+
+    def show(self, path: Folder) -> View:
+        try:
+            return self._do("show", os.fspath(path))  # type: ignore[no-any-return]
+        except UsageError:
+            if not os.path.exists(path):
+                raise
+            return self._do("show", name_on_host(os.path.abspath(path), self.dir))  # type: ignore[no-any-return]
+
+    def read_log(
+        self, path: str, *, stderr: bool = False, attempt: int | None = None, follow: bool = False
+    ) -> Iterator[bytes]:
+        had = 0
+        while True:
+            asked = self.twin.root, self.name, path, stderr, attempt, follow, had
+            try:
+                for piece in map(base64.b64decode, self.link.stream("read_log", *asked)):
+                    had += len(piece)
+                    yield piece
+                return
+            except Disconnected:
+                if not follow:
+                    raise
+                self.link.persist(lambda: self.link.call("hello"))
+
+    def graph(self) -> View:
+        return self._do("graph")  # type: ignore[no-any-return]
+
+    # Controlling a live run
+
+    def wait(self, timeout: float | None = None, observer: "Quiet | None" = None) -> View:
+        """Meanwhile, the inputs that it wants are sent and its outputs are fetched."""
+        return self.attend(timeout, observer, None)
+
+    def attend(
+        self, timeout: float | None, observer: "Quiet | None", offsets: tuple[int, int] | None
+    ) -> View:
+        from sennit.client.remote.attending import Attendance
+
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        status = Attendance(self, self._telling(observer), offsets).until_it_ends(deadline)
+        if not status:
+            raise TimeoutError(f"The run {self.name} has not ended after {timeout:g} seconds.")
+        return status
+
+    def _telling(self, observer: "Quiet | None") -> "Quiet":
+        from sennit.client.observers import Quiet
+
+        observer = observer or Quiet()
+        self.link.say = observer.notice
+        return observer
+
+    def stop(self) -> View:
+        return self.remember(self._do("stop"))
+
+    def pause(self) -> View:
+        return self.remember(self._do("pause"))
+
+    def resume(self) -> View:
+        return self.remember(self._do("resume"))
+
+    def limit(self, site: str | None = None, **limits: int | None) -> View:
+        return self.remember(self._do("limit", site, **limits))
+
+    def retarget(self, site: str) -> View:
+        return self.remember(self._do("retarget", site))
+
+    def _ask_to_retry(self, cause: str | None) -> bool:
+        return bool(self._do("_ask_to_retry", cause))
+
+    def last_start(self) -> tuple[str, int | None, str]:
+        return (
+            os.path.normpath(self.layout.on_disk(self.visit.source)),
+            self.visit.jobs,
+            self.visit.site,
+        )
+
+    def result(self) -> Any:
+        """What the flow returned. It is the one thing of a host's that is ever unpickled here."""
+        pickled = self.call("result")
+        try:
+            return pickle.loads(base64.b64decode(pickled)) if pickled else None
+        except Exception as error:
+            raise SennitError(
+                f"The run is done, but its result cannot be loaded here ({error}). "
+                "Return plain data, or write it to a declared output."
+            ) from None
+
+    # Files
+
+    def pull(
+        self, *paths: Folder, everything: bool = False, observer: "Quiet | None" = None
+    ) -> View:
+        names = [
+            name_on_host(os.path.normpath(self.layout.on_disk(os.fspath(it))), self.dir)
+            for it in paths
+        ]
+        self.link.call("hello")  # a host that is out of reach from the start is not waited for
+        pulled = self.fetch(names, everything, self._telling(observer))
+        files, kept, removed = ([it.removeprefix(MIRROR) for it in part] for part in pulled)
+        return View(files=files, bytes=sum(pulled.files.values()), kept=kept, removed=removed)
+
+    def fetch(self, names: list[str], everything: bool, observer: "Quiet") -> "Pulled":
+        from sennit.client.remote.attending import transfer
+        from sennit.client.remote.courier import Pulled
+
+        courier, pulled = self.courier(), Pulled({}, [], [])
+
+        def once() -> None:
+            offers, gone = self.call("offers", names, everything, courier.sent_marks())
+            transfer(self.link, courier, observer, lambda: courier.pull(offers, gone, pulled))
+
+        self.link.persist(once)
+        return pulled
+
+    def clean(self, *, intermediates: bool = False, dry_run: bool = False) -> View:
+        """Also frees the host's copies of the files that this machine has."""
+        courier = self.courier()
+        known = courier.exchanges.copies()
+        safe = {name: copy for name, copy in known.items() if courier.is_as_noted(name, copy)}
+        versions = {name: it.digest or rough_mark(it.signature) for name, it in safe.items()}
+        if lacking := self.call("unpulled", versions, intermediates):
+            raise UsageError(
+                f"Only {self.host} has {some([it.removeprefix(MIRROR) for it in lacking], 5)}, so "
+                "nothing was freed. Use `sennit pull` first, after moving away any version that "
+                "you have changed here."
+            )
+        if not dry_run:  # noted first, since a file that is sent again needlessly does no harm
+            courier.exchanges.note({name: it._replace(is_freed=True) for name, it in safe.items()})
+        return self.call("free", versions, intermediates, dry_run)  # type: ignore[no-any-return]
+
+    # Changing what counts as done
+
+    def rewind(self, path: str, params: Mapping[str, Any] | None = None) -> View:
+        return self.call("rewind", path, self._before_an_edit(params))  # type: ignore[no-any-return]
+
+    def mark(self, path: str, state: Literal["pending", "done"]) -> View:
+        self._before_an_edit(None)
+        return self._do("mark", path, state)  # type: ignore[no-any-return]
+
+    def fork(self, dir: Folder, at: str, params: Mapping[str, Any] | None = None) -> "Run":
+        from sennit.client.remote import branching
+
+        return branching.fork(
+            self, layout_of(dir, self.name).root, at, self._before_an_edit(params)
+        )
+
+    def merge(self, other: "Folder | Run", under: str = "") -> View:
+        from sennit.client.remote import branching
+
+        self._before_an_edit(None)
+        return branching.merge(self, other, under)
+
+    def _before_an_edit(self, params: Mapping[str, Any] | None) -> Mapping[str, Any]:
+        """An edit goes by the run's files, so those that `clean` freed go back first."""
+        from sennit.client import starting
+        from sennit.client.remote.attending import transfer
+
+        courier = self.courier()
+        known = courier.exchanges.copies().items()
+        freed = [name for name, it in known if it.is_freed and courier.is_as_noted(name, it)]
+        transfer(self.link, courier, self._telling(None), lambda: courier.send(freed))
+        return starting.as_params(params or {})
