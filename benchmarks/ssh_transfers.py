@@ -38,43 +38,47 @@ def fill(folder, count, size):
                 opened.write(os.urandom(min(size - start, 1 << 24)))
 
 
-def trial(top, ssh, shared):
+def measure(top, ssh, shared, trials):
+    """Yields each timing. The contenders take turns, so that they meet the same disk cache."""
+    shells = {"rsync": " ".join(ssh), "rsync, open": " ".join(shared)}
+    start = ["run", "flow.py", "--on", "host", "--detach"]
+
     def sennit(*arguments):
         return timed("sennit", *arguments, cwd=top)
 
-    def remove_there():
-        timed(*shared, "host", "rm -rf benchmark", cwd=top)
-        timed("sync", cwd=top)
+    def status():
+        return json.loads(subprocess.check_output(["sennit", "status", "--json"], cwd=top))
 
-    times = {}
-    for label, shell in (("rsync", ssh), ("rsync, open", shared)):
-        remove_there()
-        rsync = ["rsync", "-a", "-e", " ".join(shell)]
-        times["send", label] = timed(*rsync, "data/", "host:benchmark", cwd=top)
-        timed("sync", cwd=top)
-        times["fetch", label] = timed(*rsync, "host:benchmark/", "back", cwd=top)
-        shutil.rmtree(top / "back")
-    remove_there()
-    start = ["run", "flow.py", "--on", "host", "--detach"]
-    bare = sennit(*start)
-    sennit("wait")
-    whole = sennit(*start, "--send", "data")
-    times["send", "sennit"], times["send", "sennit, with the start"] = whole - bare, whole
-    sennit("wait")
+    def empty(here, there=""):
+        timed(*shared, "host", f"rm -rf {there}", cwd=top)
+        timed("sh", "-c", f"rm -rf {here}; sync", cwd=top)
+
+    for _ in range(trials):
+        for label, shell in shells.items():
+            empty(".sennit", "benchmark")
+            yield "send", label, timed("rsync", "-ae", shell, "data/", "host:benchmark", cwd=top)
+        empty(".sennit", "benchmark")
+        bare = sennit(*start)
+        sennit("wait")
+        whole = sennit(*start, "--send", "data")
+        yield from [("send", "sennit", whole - bare), ("send", "sennit, with the start", whole)]
+        sennit("wait")
     sennit(*start, "--set", "copy=true")
-    while "running" in subprocess.getoutput(f"sennit status -C {top}").partition("\n")[0]:
+    while status()["state"] == "running":
         time.sleep(0.2)
-    timed("sync", cwd=top)
-    times["fetch", "sennit"] = sennit("pull")
+    for _ in range(trials):
+        for label, shell in shells.items():
+            empty("out")
+            source = f"host:{status()['dir']}/out/"
+            yield "fetch", label, timed("rsync", "-ae", shell, source, "out", cwd=top)
+        empty("out")
+        yield "fetch", "sennit", sennit("pull")
     subprocess.run(["diff", "-r", "data", "out"], cwd=top, check=True)
-    times["status", "sennit"] = statistics.median(sennit("status") for _ in range(9))
-    for label, shell in (("ssh true", ssh), ("ssh true, open", shared)):
-        runs = (timed(*shell, "host", "true", cwd=top) for _ in range(9))
-        times["status", label] = statistics.median(runs)
-    remove_there()
-    for folder in ("out", ".sennit"):
-        shutil.rmtree(top / folder)
-    return times
+    for _ in range(15):
+        yield "status", "sennit", sennit("status")
+        yield "status", "ssh true", timed(*ssh, "host", "true", cwd=top)
+        yield "status", "ssh true, open", timed(*shared, "host", "true", cwd=top)
+    empty("out", "benchmark")
 
 
 def main():
@@ -93,9 +97,8 @@ def main():
         (top / "flow.py").write_text(FLOW)
         fill(top / "data", given.files, given.bytes)
         found = defaultdict(list)
-        for _ in range(given.trials):
-            for key, seconds in trial(top, ssh, shared).items():
-                found[key].append(seconds)
+        for what, label, seconds in measure(top, ssh, shared, given.trials):
+            found[what, label].append(seconds)
         for (what, label), seconds in sorted(found.items()):
             spread = f"{min(seconds):.3f} to {max(seconds):.3f}"
             print(f"{what:7}{label:24}{statistics.median(seconds):7.3f} s  ({spread})")

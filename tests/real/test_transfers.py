@@ -289,8 +289,10 @@ def test_a_cut_or_corrupted_download_is_caught_and_only_it_is_repeated(laptop):
     eventually(lambda: laptop.json("status")["state"] == "done")
     laptop.relay.after(45 * MB, laptop.relay.cut)
     client = laptop.start("pull")
-    partial = laptop / ".sennit/.hosts/hpc/incoming/.sennit-partial/big.dat"
-    eventually(partial.exists)
+    partial = laptop / ".sennit/.hosts/hpc/incoming/big.dat"
+    assert "Disconnected" in eventually(
+        lambda: "fetching" not in (it := client.stderr.readline()) and it
+    )
     assert not (laptop / "big.dat").exists()
     with partial.open("r+b") as file:
         file.write(b"damage")

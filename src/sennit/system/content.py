@@ -38,12 +38,17 @@ def read_content(path: str) -> Content:
     before = signature(path)
     if " " not in before:  # nothing to read, and reading a pipe would empty it
         return Content(before, before)
+    digest, piece = hashlib.sha256(), min(size_in(before) + 4096, 1 << 18)
     try:
-        with open(path, "rb", buffering=0) as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        fd = os.open(path, os.O_RDONLY)
+        try:
+            while data := os.read(fd, piece):  # `file_digest` costs more than a small file does
+                digest.update(data)
+        finally:
+            os.close(fd)
     except OSError:
         return Content(UNKNOWN, before)
-    return Content(digest if signature(path) == before else UNKNOWN, before)
+    return Content(digest.hexdigest() if signature(path) == before else UNKNOWN, before)
 
 
 def current(path: str, known: Content | None) -> Content:

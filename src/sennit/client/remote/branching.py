@@ -51,7 +51,9 @@ def fork(run: RemoteRun, root: str, at: str, params: Mapping[str, Any]) -> Remot
         shutil.rmtree(draft.root, ignore_errors=True)
         raise
     place = Place(root, run.place.name)
-    copy = RemoteRun(place, place.settle(run.link.host, there), run.name, visit)
+    copy = RemoteRun(
+        place, place.settle(run.link.host, there), run.name, visit, {place.name: run.link}
+    )
     copy.forked = forked
     return copy
 

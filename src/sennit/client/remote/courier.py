@@ -2,7 +2,9 @@
 
 import errno
 import os
+import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from sennit.client.remote import belongings
@@ -16,6 +18,7 @@ from sennit.model.layout import within
 from sennit.model.units import format_size, plural, some
 from sennit.system import content, files
 
+SHARE = 2500  # files for one rsync to fetch
 BATCH = 4 << 30  # bytes; what has been moved is noted after each
 
 
@@ -32,6 +35,8 @@ class Courier:
         self.place, self.exchanges = place, Exchanges(place)
         self._rsync, self._there = Rsync(ssh), there
         self._doing: dict[str, str] = {}
+        self._incoming = f"{place.folder}/incoming"
+        self._naming = threading.Lock()  # two threads at it would only wait for each other
 
     @property
     def doing(self) -> str:
@@ -130,29 +135,56 @@ class Courier:
                     pulled.kept.append(name)
             self.exchanges.note(same)
             for batch, progress in self._batches("pull", "fetching", due):
-                self._fetch({it: offers[it] for it in batch}, known, pulled, progress)
+                self._fetch_side_by_side({it: offers[it] for it in batch}, known, pulled, progress)
         return pulled
 
     def _was_pulled(self, name: str, copy: Copy | None) -> bool:
         return bool(copy and copy.way == "pulled" and self.is_as_noted(name, copy))
 
+    def _fetch_side_by_side(
+        self, offers: Offers, known: dict[str, Copy], pulled: Pulled, progress: Progress
+    ) -> None:
+        """Small files cost more to create and check than to carry, so two cores share that."""
+        items = sorted(offers.items())
+        shares = [dict(items[at : at + SHARE]) for at in range(0, len(items), SHARE)]
+        moved = [0] * len(shares)
+
+        def fetch(number: int) -> None:
+            def count(size: int) -> None:
+                moved[number] = size
+                progress(sum(moved))
+
+            self._fetch(shares[number], known, pulled, count)
+
+        with ThreadPoolExecutor(2) as threads:
+            list(threads.map(fetch, range(len(shares))))
+
     def _fetch(
         self, offers: Offers, known: dict[str, Copy], pulled: Pulled, progress: Progress
     ) -> None:
-        """A file gets its name only once its content has the digest that its task's output had."""
-        incoming, noted, wrong = f"{self.place.folder}/incoming", {}, []
         failure = None
         try:
-            self._rsync.fetch(offers, self._there, incoming, progress)
+            self._rsync.fetch(offers, self._there, self._incoming, progress)
         except CopyFailed as error:  # what has come whole is kept all the same
             failure = error
+        with self._naming:
+            wrong = self._name(offers, known, pulled)
+        if wrong and failure:  # the next try goes on from their drafts
+            raise failure
+        for name in wrong:
+            files.remove(f"{self._incoming}/{name}")
+        if wrong:
+            raise CopyFailed(f"{some(wrong)} came with another checksum than was recorded")
+
+    def _name(self, offers: Offers, known: dict[str, Copy], pulled: Pulled) -> list[str]:
+        """A draft gets its name if it has the digest that was offered. Returns the others."""
+        noted, wrong = {}, []
         try:
             for name, (digest, size) in offers.items():
-                draft, path = f"{incoming}/{name}", self.here(name)
+                draft, path = f"{self._incoming}/{name}", self.here(name)
                 if content.read_content(draft).digest != digest:
-                    files.remove(draft)
                     wrong.append(name)
-                elif os.path.lexists(path) and not self.is_as_noted(name, known.get(name)):
+                elif os.access(path, os.F_OK) and not self.is_as_noted(name, known.get(name)):
                     files.remove(draft)
                     pulled.kept.append(name)
                 else:
@@ -161,10 +193,7 @@ class Courier:
                     pulled.files[name] = size
         finally:
             self.exchanges.note(noted)
-        if wrong:
-            raise failure or CopyFailed(
-                f"{some(wrong)} came with another checksum than was recorded"
-            )
+        return wrong
 
 
 def _as_sent(before: Copy | None, signature: str) -> Copy:

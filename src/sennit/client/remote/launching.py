@@ -109,13 +109,17 @@ class _Departure:
         self._launch = replace(
             launch, on="", send=(), client=Client(root, os.path.expanduser("~"), host.paths)
         )
-        key = content.digest_of(wire.encode([self._source, self._launch]))
+        key = content.digest_of(
+            wire.encode([self._source, self._launch, *map(content.signature, code)])
+        )
         visit = Visit(
             f"{launch.layout.relative(file)}:{entry}", time.time(), launch.jobs, launch.site, key
         )
         self._before = place.visits().get(launch.layout.name)
-        self._run = RemoteRun(place, place.settle(host, there), launch.layout.name, visit)
-        self._run.link, self._courier = self.link, Courier(place, self.link.ssh, there)
+        self._run = RemoteRun(
+            place, place.settle(host, there), launch.layout.name, visit, {place.name: self.link}
+        )
+        self._courier = Courier(place, self.link.ssh, there)
         self._has_asked = False
 
     @staticmethod

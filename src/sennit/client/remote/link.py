@@ -6,6 +6,7 @@ import re
 import select
 import subprocess
 import sys
+import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
@@ -13,7 +14,7 @@ from typing import Any
 
 import sennit
 from sennit.client.remote import wire
-from sennit.client.remote.ssh import MARK, Ssh
+from sennit.client.remote.ssh import Ssh
 from sennit.model.errors import Disconnected, SennitError, UsageError
 from sennit.model.hosts import Host
 
@@ -36,10 +37,11 @@ class Link:
         self._heard, self._complaints = bytearray(), bytearray()
         self._trouble: Disconnected | None = None
         self._pause = self._retry_at = 0.0
-        self.has_answered = False
+        self._turn = threading.Lock()
 
     def call(self, action: str, *arguments: Any, patience: float | None = None) -> Any:
-        (value,) = self.stream(action, *arguments, patience=patience)
+        with self._turn:
+            (value,) = self.stream(action, *arguments, patience=patience)
         return value
 
     def stream(self, action: str, *arguments: Any, patience: float | None = None) -> Iterator[Any]:
@@ -109,7 +111,7 @@ class Link:
 
     def _await_greeting(self) -> None:
         while not (line := self._line(None, is_logging_in=True)).startswith(GREETING):
-            self.has_answered |= line == MARK.encode()
+            pass
         if (version := line.removeprefix(GREETING).decode()) != sennit.__version__:
             raise UsageError(mismatch(self.host, version))
 

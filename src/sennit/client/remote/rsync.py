@@ -1,7 +1,7 @@
 """Copying named files to or from a host.
 
-rsync checks each file against a checksum of the original before it gives it its name, and keeps
-what a cut leaves in a hidden folder, from which the next try goes on.
+rsync checks each file against a checksum of the original, and keeps what a cut leaves out of
+sight, for the next try to go on from.
 """
 
 import os
@@ -17,8 +17,8 @@ from sennit.model.errors import SennitError, UsageError
 from sennit.model.layout import STATE_FOLDER
 
 _FLAGS = (
-    "--files-from=- --from0 --copy-links --perms --times --omit-dir-times --ignore-times "
-    f"--blocking-io --progress --timeout=120 --partial-dir={STATE_FOLDER}-partial"
+    "--files-from=- --from0 --copy-links --times --omit-dir-times --ignore-times "
+    "--blocking-io --progress --timeout=120"
 ).split()
 _DRAFTS = f"{STATE_FOLDER}/.drafts"  # a receiver that is killed leaves nothing among the data
 _PROGRESS = re.compile(rb"[\r\n] +([\d,.]+) +\d+%[^\r\n(]*(\(xfe?r)?")
@@ -41,11 +41,13 @@ class Rsync:
         self._is_ended = False
 
     def send(self, names: Iterable[str], here: str, there: str, progress: Progress = bool) -> None:
+        flags = ["--perms", f"--temp-dir={_DRAFTS}", f"--partial-dir={STATE_FOLDER}-partial"]
         prepare = f"mkdir -p {shlex.quote(f'{there}/{_DRAFTS}')} && "
-        self._copy(names, there, prepare, [f"--temp-dir={_DRAFTS}", f"{here}/", "host:."], progress)
+        self._copy(names, there, prepare, [*flags, f"{here}/", "host:."], progress)
 
     def fetch(self, names: Iterable[str], there: str, here: str, progress: Progress = bool) -> None:
-        self._copy(names, there, "", ["host:.", f"{here}/"], progress)
+        """`here` is a folder for drafts: a cut leaves part of a file in it."""
+        self._copy(names, there, "", ["--inplace", "host:.", f"{here}/"], progress)
 
     def end(self) -> None:
         """From any thread."""

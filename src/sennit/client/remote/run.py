@@ -1,7 +1,6 @@
 """A run on a host, with the interface of a local one."""
 
 import base64
-import functools
 import os
 import pickle
 import time
@@ -25,8 +24,10 @@ if TYPE_CHECKING:
 
 
 def runs(root: str) -> list["RemoteRun"]:
+    """Those of one host share a link, so that a host that is down is waited for once."""
+    links: dict[str, Link] = {}
     return [
-        RemoteRun(place, twin, name, visit)
+        RemoteRun(place, twin, name, visit, links)
         for place in Place.all(root)
         if (twin := place.twin)
         for name, visit in place.visits().items()
@@ -34,17 +35,22 @@ def runs(root: str) -> list["RemoteRun"]:
 
 
 class RemoteRun(Run):
-    def __init__(self, place: Place, twin: Twin, name: str, visit: Visit) -> None:
+    def __init__(
+        self, place: Place, twin: Twin, name: str, visit: Visit, links: dict[str, Link]
+    ) -> None:
         super().__init__(Layout(place.root, name))
+        self._links = links
         self.place, self.twin, self.visit, self.host = place, twin, visit, place.name
 
     def __repr__(self) -> str:
         return f"<Run {self.name!r} in {self.dir}, on {self.host}>"
 
-    @functools.cached_property
+    @property
     def link(self) -> Link:
-        hosts = Settings(self.layout.on_disk(self.visit.source), self.dir).hosts
-        return Link(hosts.get(self.place.name, self.twin.host), warn)
+        if (name := self.place.name) not in self._links:
+            hosts = Settings(self.layout.on_disk(self.visit.source), self.dir).hosts
+            self._links[name] = Link(hosts.get(name, self.twin.host), warn)
+        return self._links[name]
 
     def call(self, action: str, *arguments: Any, patience: float | None = None) -> Any:
         return self.link.call(action, self.twin.root, self.name, *arguments, patience=patience)
@@ -97,18 +103,18 @@ class RemoteRun(Run):
     def read_log(
         self, path: str, *, stderr: bool = False, attempt: int | None = None, follow: bool = False
     ) -> Iterator[bytes]:
-        had = 0
+        link, had = Link(self.link.host, self.link.say), 0  # the caller may ask more meanwhile
         while True:
             asked = self.twin.root, self.name, path, stderr, attempt, follow, had
             try:
-                for piece in map(base64.b64decode, self.link.stream("read_log", *asked)):
+                for piece in map(base64.b64decode, link.stream("read_log", *asked)):
                     had += len(piece)
                     yield piece
                 return
             except Disconnected:
                 if not follow:
                     raise
-                self.link.persist(lambda: self.link.call("hello"))
+                link.persist(lambda: link.call("hello"))
 
     def graph(self) -> View:
         return self._do("graph")  # type: ignore[no-any-return]

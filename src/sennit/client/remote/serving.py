@@ -68,7 +68,7 @@ def serve() -> None:
 class Desk:
     def __init__(self, client: int) -> None:
         self._client = client
-        self._bulletin: Any = None
+        self._bulletins: dict[Layout, Any] = {}
 
     def answer(self, action: str, arguments: list[Any]) -> Any:
         """Most requests begin with a run's directory and name."""
@@ -131,9 +131,9 @@ class Desk:
     def news(self, run: Run, *asked: Any) -> View:
         from sennit.client.remote.bulletin import Bulletin
 
-        self._bulletin = self._bulletin or Bulletin(run)
-        news: View = self._bulletin.next(*asked)
-        self._bulletin = None if news.is_over else self._bulletin
+        bulletin = self._bulletins.pop(run.layout, None) or Bulletin(run)
+        news: View = bulletin.next(*asked)
+        self._bulletins.update({} if news.is_over else {run.layout: bulletin})
         return news
 
     def arrived(self, run: Run, names: list[str], problem: str) -> None:
