@@ -125,5 +125,5 @@ def test_a_long_chain_written_backwards_is_put_in_order():
             added.append(int(command))
 
     with pytest.raises(StopIteration):
-        graph.read("graph.json", json.dumps({"tasks": tasks}))(Recorder()).send(None)
+        graph.read("graph.json", {"tasks": tasks})(Recorder()).send(None)
     assert added == list(range(4999, -1, -1))

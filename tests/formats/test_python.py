@@ -42,6 +42,6 @@ def test_a_workflow_that_cannot_be_loaded_gets_one_message(project, source, mess
 
 
 def test_a_file_that_hides_a_module_of_pythons_own_is_named(project):
-    project.write("random.py", "")
-    project.write("flow.py", "import tempfile\nasync def main(node): pass")
-    assert "random.py hides Python's own module random" in project.run(expect=2).stderr
+    project.write("fractions.py", "")
+    project.write("flow.py", "import statistics\nasync def main(node): pass")
+    assert "fractions.py hides Python's own module fractions" in project.run(expect=2).stderr

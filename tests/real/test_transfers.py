@@ -83,7 +83,7 @@ def test_edits_additions_and_deletions_here_count_there(laptop):
         laptop,
         "title = await node.read('title.txt')",
         "for file in await node.glob('samples/*.txt'):",
-        "    node.add(f'cat {file} >> $WITNESS; echo >> $WITNESS', name=file, inputs=file)",
+        "    node.add(f'echo $(cat {file}) >> $WITNESS', name=file, inputs=file)",
         "node.add(f'echo {title} $(cat samples/*)', inputs='samples', stdout='all.txt')",
     )
     laptop.run()

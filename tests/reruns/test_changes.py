@@ -1,7 +1,6 @@
 """What reruns, and what does not."""
 
 import asyncio
-import hashlib
 import os
 import shutil
 import time
@@ -10,6 +9,7 @@ from reruns.studies import CHAIN, finished, plan, rerun, write_flow
 from support import eventually
 
 import sennit
+from sennit.system import content
 
 EVERY_KIND = """
 import physics
@@ -274,13 +274,13 @@ def test_a_file_is_read_only_when_its_metadata_has_moved_and_never_on_the_loop(
     project, monkeypatch
 ):
     finished(project, CHAIN)
-    read, file_digest = [], hashlib.file_digest
+    read, read_content = [], content.read_content
 
-    def noting(file, *arguments):
-        read.append((os.path.basename(file.name), asyncio._get_running_loop()))
-        return file_digest(file, *arguments)
+    def noting(path):
+        read.append((os.path.basename(path), asyncio._get_running_loop()))
+        return read_content(path)
 
-    monkeypatch.setattr(hashlib, "file_digest", noting)
+    monkeypatch.setattr(content, "read_content", noting)
     sennit.run(project / "flow.py", dir=project.dir)
     assert read == []
     os.utime(project / "in.txt", (1, 1))
