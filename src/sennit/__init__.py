@@ -4,6 +4,7 @@ TYPE_CHECKING = False  # importing `typing` would slow the start of every task t
 if TYPE_CHECKING:
     from sennit.client.run import Run, attach, runs
     from sennit.client.starting import plan, run, start, submit
+    from sennit.core.splitting import split
     from sennit.flow.node import Node
     from sennit.model.errors import (
         CostlyRerun,
@@ -35,6 +36,7 @@ __all__ = [
     "run",
     "runs",
     "shared",
+    "split",
     "start",
     "submit",
     "transfer",
@@ -44,6 +46,7 @@ _HOMES = {
     **dict.fromkeys(["Run", "attach", "runs"], "client.run"),
     **dict.fromkeys(["plan", "run", "start", "submit"], "client.starting"),
     "Node": "flow.node",
+    "split": "core.splitting",
     **dict.fromkeys(["shared", "transfer"], "system.places"),
     **dict.fromkeys(["current", "deal"], "worker.current"),
 }

@@ -45,6 +45,14 @@ def _rows(node: View) -> Iterator[tuple[str, str | None]]:
         yield "seed", node.seed and str(node.seed)
     for number, attempt in enumerate(node.history, 1):
         yield f"attempt {number}", _attempt(attempt, node.asked)
+        yield "excused", "its host was set aside" if attempt.excused else None
+        yield "scan", attempt.scan and f"{attempt.scan.verdict}: {attempt.scan.line}"
+        yield "stages", ", ".join(attempt.stages)
+        yield "fields", ", ".join(f"{name}={text}" for name, text in attempt.fields.items())
+        yield (
+            "copied",
+            attempt.transfer_seconds and f"in {format_duration(attempt.transfer_seconds)}",
+        )
         yield "GPUs", ", ".join(attempt.gpus)
         yield "CPU form", attempt.cpu_form and f"ran because {attempt.cpu_form}"
 

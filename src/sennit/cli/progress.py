@@ -130,7 +130,7 @@ class Console(Quiet):
     def failed(self, failure: TaskFailed) -> None:
         if len(self.shown) <= MOST_FAILURES:
             self.shown.append(failure)
-            more = "More have failed. `sennit tasks --state failed` lists them all."
+            more = "More have failed. `sennit failures` groups them, and `sennit tasks` lists them."
             self.notice(describe_failure(failure) if len(self.shown) <= MOST_FAILURES else more)
 
     def progress(self, summary: Summary) -> None:

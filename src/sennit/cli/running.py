@@ -80,7 +80,7 @@ def run(
     """Run or resume a workflow.
 
     FILE is Python (FILE or FILE:flow), a .txt file of shell commands, Sennit's or Soma-workflow's
-    JSON, or a Galaxy tool.
+    JSON, a SUMS job description or a Galaxy tool.
     """
     is_new = not os.path.exists(os.path.join(options["dir"], STATE_FOLDER))  # so it has work to do
     if is_new and not (dry_run or detach or options["site"] or options["on"]):
@@ -183,24 +183,41 @@ def _dry_run(preview: "Callable[[], Plan]", as_json: bool) -> None:
     click.echo("\n".join(lines))
 
 
+paths_argument = click.argument("paths", nargs=-1, shell_complete=common.complete_path)
+
+
 @click.command()
 @common.with_run
-@click.option(
-    "--cause", type=click.Choice(CAUSES), help="Only the tasks that failed for this cause."
-)
+@paths_argument
+@click.option("--cause", type=click.Choice(CAUSES), help="Only those that failed for this cause.")
+@click.option("--host", help="Only those that failed on this host.")
+@click.option("--signature", metavar="ID", help="Only those of this group of `sennit failures`.")
 @jobs
 @redo
-def retry(run: "Run", cause: str | None, **options: Any) -> int:
-    """Rerun failed tasks, also those whose failure a flow caught."""
+def retry(run: "Run", **options: Any) -> int:
+    """Rerun failed tasks, or those at PATHS, also if a flow caught their failure."""
     from sennit.client import starting
 
-    if run.status().owner:
-        run.retry(cause)
-        click.echo("The engine is retrying its failed tasks.")
-        return 0
-    return _in_foreground(
-        lambda console: starting.resume(run, console, retry=True, cause=cause, **options)
-    )
+    if again := run.plan_retry(**options):
+        return _in_foreground(lambda console: starting.execute(*again, console))
+    click.echo("The engine is retrying its failed tasks.")
+    return 0
+
+
+@click.command()
+@common.with_run
+@paths_argument
+@click.option("--detach", is_flag=True, help="If an engine must be started, do not wait for it.")
+def resume(run: "Run", paths: tuple[str, ...], detach: bool) -> int:
+    """Go on after `pause`. With no engine, run what waits, or only the tasks at PATHS."""
+    from sennit.client import starting
+
+    if not detach and (paths or not run.status().owner):
+        again = run.plan_resume(paths)
+        return _in_foreground(lambda console: starting.execute(*again, console))
+    status = run.resume(*paths)
+    click.echo(common.describe_state(status.state, status.counts))
+    return 0
 
 
 @click.command()
@@ -269,5 +286,5 @@ COMMANDS = [
     pull,
     _steering("stop", "End the run and its tasks. `run` goes on from there."),
     _steering("pause", "Start no more tasks, and let those that are running finish."),
-    _steering("resume", "Go on after `pause`."),
+    resume,
 ]

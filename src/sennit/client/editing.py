@@ -13,14 +13,15 @@ from sennit.core.history import History
 from sennit.engine import cleaning, forking, homing, inspection, merging, rewinding
 from sennit.engine.ownership import Ownership, own
 from sennit.flow.params import Parameters
+from sennit.formats.settings import Settings
 from sennit.model.errors import RunBusy, UsageError, suggest
 from sennit.model.launch import Launch
 from sennit.model.layout import Layout
 from sennit.model.records import Finished, Param, Record
 from sennit.model.states import TASKS
-from sennit.model.units import some
+from sennit.model.units import plural, some
 from sennit.store import lease
-from sennit.system import files
+from sennit.system import files, machine
 
 
 @contextlib.contextmanager
@@ -84,7 +85,7 @@ def _report(edit: rewinding.Edit) -> View:
 def _checked(run: Run, history: History, given: Mapping[str, Any]) -> dict[str, Param]:
     """Against the workflow if it can be loaded, or else against the names that it last had."""
     params, began = starting.as_params(given), history.latest_pass
-    source = source_of(run.layout, began)
+    source = source_of(run.layout, history)
     if params and source:
         with starting.loaded(source, Launch(run.layout)) as workflow:
             Parameters(workflow.main).check(params)
@@ -111,6 +112,23 @@ def rewind(run: Run, path: str, params: Mapping[str, Any]) -> View:
         )
         _commit(owner, edit.records)
         return _report(edit)
+
+
+def scan(run: Run) -> View:
+    from sennit.engine.rescanning import rescan
+
+    with _owning(run.layout) as owner:
+        began = owner.history.latest_pass
+        rules = Settings(run.layout.on_disk(began.workflow) if began else "", run.dir).scan
+        done = rescan(run.layout, owner.history, rules, machine.cpus())
+        records: list[Record] = list(done.records)
+        if done.failed:
+            message = f"A scan has failed {plural(len(done.failed), 'task')}."
+            records.append(Finished("failed", time.time(), message))
+        elif done.cleared:
+            records.append(Finished("stopped", time.time(), "A scan has cleared failures."))
+        _commit(owner, records)
+        return View(scanned=done.scanned, failed=done.failed, cleared=done.cleared)
 
 
 def mark(run: Run, path: str, state: str) -> View:

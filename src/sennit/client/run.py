@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 from sennit.client import views
@@ -13,7 +13,6 @@ from sennit.engine import inspection, logs
 from sennit.model.errors import SennitError, UsageError, suggest
 from sennit.model.frames import Ref
 from sennit.model.layout import HOSTS, STATE_FOLDER, SUBMITTED, UNNAMED, Layout
-from sennit.model.records import Began
 from sennit.model.sites import AT_SITE, LOCAL
 from sennit.model.states import CAUSES, STATES
 from sennit.model.units import some
@@ -24,6 +23,7 @@ from sennit.system import blobs, files, processes
 if TYPE_CHECKING:
     from sennit.client.observers import Quiet
     from sennit.client.submitted import Chain
+    from sennit.model.launch import Launch
 
 Folder = str | os.PathLike[str]
 POLL = 0.05  # seconds
@@ -237,6 +237,49 @@ class Run:
     def graph(self) -> View:
         return views.graph(self.history())
 
+    def failures(self) -> list[View]:
+        """The failed tasks in groups, each with the command that retries it."""
+        import shlex
+
+        is_here = self.dir == os.path.realpath(".")
+        name = (
+            f"{self.name}@{self.host or LOCAL}"
+            if os.path.isdir(self.layout.on_disk(HOSTS))
+            else self.name
+        )
+        where = [
+            *["--dir", self.dir] * (not is_here),
+            *["--name", name] * (len(runs(self.dir)) > 1),
+        ]
+        groups: list[View] = self._production("failures")
+        for it in groups:
+            which = [
+                "--cause",
+                it.cause,
+                *["--host", it.host] * bool(it.host),
+                "--signature",
+                it.id,
+            ]
+            it["retry"] = shlex.join(["sennit", "retry", *where, *which])
+        return groups
+
+    def figures(self) -> View:
+        """Success by stage, pass and site, and the times of copies from scratch folders."""
+        return self._production("figures")  # type: ignore[no-any-return]
+
+    def catalog(self) -> list[View]:
+        """Every output, with its size, checksum and origin."""
+        return self._production("catalog")  # type: ignore[no-any-return]
+
+    def verify(self) -> View:
+        """Read every output again. `problems` lists those that are not as they were made."""
+        return self._production("verify")  # type: ignore[no-any-return]
+
+    def _production(self, query: str) -> Any:
+        from sennit.client import production
+
+        return getattr(production, query)(self.layout, self.history())
+
     # Controlling a live run
 
     def wait(self, timeout: float | None = None, observer: "Quiet | None" = None) -> View:
@@ -274,8 +317,29 @@ class Run:
         """Start no more tasks. Those that are running finish."""
         return self._steer("pause", "paused")
 
-    def resume(self) -> View:
+    def resume(self, *paths: str) -> View:
+        """With no engine, it starts one in the background for what waits, or for those paths."""
+        if paths or not self.status().owner:
+            from sennit.client import starting
+            from sennit.client.observers import Quiet
+
+            starting.detach(*self.plan_resume(paths), Quiet())
+            return self.status()
+        return self._unpause()
+
+    def _unpause(self) -> View:
         return self._steer("resume", "running")
+
+    def plan_resume(self, paths: tuple[str, ...]) -> "tuple[str, Launch]":
+        from sennit.client import starting
+
+        if (status := self.status()).owner:
+            raise UsageError(
+                "A live run is resumed as a whole. To send only some, `sennit stop` it first."
+            )
+        if status.state == "done" and not paths:
+            raise UsageError(f"The run {self.name} is done, and has no engine to resume.")
+        return starting.relaunch(self, dispatch=True, only=paths)
 
     def limit(
         self,
@@ -332,17 +396,56 @@ class Run:
 
     # Changing what counts as done
 
-    def retry(self, cause: str | None = None, **options: Any) -> View:
+    def retry(
+        self,
+        cause: str | None = None,
+        *,
+        paths: str | Iterable[str] = (),
+        host: str | None = None,
+        signature: str | None = None,
+        **options: Any,
+    ) -> View:
         """Rerun failed tasks, also those that a flow caught. With no engine, this blocks."""
+        from sennit.client import starting
+        from sennit.client.observers import Quiet
+
+        if again := self.plan_retry(cause, paths, host, signature, **options):
+            starting.execute(*again, Quiet())
+        return self.status()
+
+    def plan_retry(
+        self,
+        cause: str | None,
+        paths: str | Iterable[str],
+        host: str | None,
+        signature: str | None,
+        **options: Any,
+    ) -> "tuple[str, Launch] | None":
+        """What to start, unless there is an engine, which has then been told."""
         from sennit.client import starting
 
         _check_word("cause", cause, CAUSES)
-        if not self._ask_to_retry(cause):
-            starting.resume(self, retry=True, cause=cause, **options)
-        return self.status()
+        patterns, chosen = [paths] if isinstance(paths, str) else list(paths), None
+        if patterns or host or signature:
+            groups = [
+                it
+                for it in self.failures()
+                if host in (None, it.host) and signature in (None, it.id)
+            ]
+            named = {task.path for it in patterns for task in self.tasks(it)}
+            chosen = tuple(
+                it for group in groups for it in group.tasks if it in named or not patterns
+            )
+            if not chosen:
+                raise UsageError("No failed task fits that. `sennit failures` lists them.")
+        if self._ask_to_retry(cause, chosen):
+            return None
+        return starting.relaunch(self, retry=True, cause=cause, retried=chosen, **options)
 
-    def _ask_to_retry(self, cause: str | None) -> bool:
-        return self._request(Request("retry", cause=cause))
+    def _ask_to_retry(self, cause: str | None, paths: Iterable[str] | None) -> bool:
+        return self._request(
+            Request("retry", cause=cause, paths=None if paths is None else tuple(paths))
+        )
 
     def last_start(self) -> tuple[str, int | None, str]:
         """The workflow, cores and site with which it can be resumed."""
@@ -351,13 +454,22 @@ class Run:
                 f"The run {self.name} was submitted, and would now run on this machine. "
                 "Use `sennit submit` again, which reruns what failed."
             )
-        began = self.history().latest_pass
-        if not began or not (source := source_of(self.layout, began)):
+        began = (history := self.history()).latest_pass
+        if not began or not (source := source_of(self.layout, history)):
             raise UsageError(
                 f"The workflow of the run {self.name} is not in a file that can be loaded again. "
                 "Run it as before, and pass retry=True."
             )
         return source, began.cpus, began.site
+
+    def scan(self) -> View:
+        """Apply the rules of the settings, as they now are, to the tasks that have ended."""
+        return View(self._rescan(), failures=self.failures(), figures=self.figures())
+
+    def _rescan(self) -> View:
+        from sennit.client import editing
+
+        return editing.scan(self)
 
     def rewind(self, path: str, params: Mapping[str, Any] | None = None) -> View:
         """Forget a node and all that followed it. New `params` apply from there on."""
@@ -398,11 +510,15 @@ class Run:
         return editing.clean(self, intermediates, dry_run)
 
 
-def source_of(layout: Layout, began: Began | None) -> str | None:
-    """The workflow that a pass had, if it can be loaded again."""
-    if not began or not began.entry or not os.path.isfile(layout.on_disk(began.workflow)):
+def source_of(layout: Layout, history: History) -> str | None:
+    """The workflow that the run last had, if it can be loaded again."""
+    from sennit.engine import keeping
+
+    if not (began := history.latest_pass) or not began.entry:
         return None
-    return f"{layout.on_disk(began.workflow)}:{began.entry}"
+    file = layout.on_disk(began.workflow)
+    is_there = os.path.isfile(file) or file in keeping.texts(layout, history)
+    return f"{file}:{began.entry}" if is_there else None
 
 
 def _is_working(history: History, worker: str) -> bool:

@@ -9,16 +9,16 @@ import msgspec
 
 from sennit import formats
 from sennit.client.observers import Quiet
-from sennit.client.run import Folder, Run, last_host, layout_of
+from sennit.client.run import Folder, Run, last_host, layout_of, warn
 from sennit.client.views import View
-from sennit.engine import supervisor
+from sennit.engine import keeping, supervisor
 from sennit.engine.engine import Result
 from sennit.flow.params import as_param
 from sennit.flow.workflow import Workflow
 from sennit.formats import settings
 from sennit.model.errors import Stopped, UsageError, suggest
 from sennit.model.launch import Launch
-from sennit.model.layout import within
+from sennit.model.layout import Layout, within
 from sennit.model.options import parse_options
 from sennit.model.records import Param
 from sennit.model.sites import LOCAL
@@ -103,17 +103,27 @@ def _resolved(path: Folder, root: str) -> str:
     return root if os.path.realpath(whole) == root else real if within(real, root) else whole
 
 
+def _kept(source: formats.Source, layout: Layout) -> dict[str, bytes]:
+    file = "" if callable(source) else formats.file_of(source)
+    if not file or os.path.exists(file) or not os.path.isdir(layout.state):
+        return {}
+    if file in (texts := keeping.texts(layout, Run(layout).history())):
+        warn(f"{layout.relative(file)} is gone, so this goes by the copy that the run has kept.")
+    return texts
+
+
 @contextlib.contextmanager
 def loaded(source: formats.Source, launch: Launch) -> Iterator[Workflow]:
     root, client = launch.layout.root, launch.client
     if not launch.submitted:
         found = settings.Settings(formats.file_of(source), root)
         launch.ask_above, launch.sites, launch.gpus = found.ask_above, found.sites, found.gpus
+        launch.scan, launch.notify, launch.catalogs = found.scan, found.notify, found.catalogs
         own = {name: settings.expanded(it) for name, it in client.paths.items()} if client else {}
         launch.paths = found.paths(is_on_host=bool(client)) | own
     with (
         places.using(places.Places(root, launch.paths, client)),
-        formats.load(source, launch.submitted) as workflow,
+        formats.load(source, launch.submitted or _kept(source, launch.layout)) as workflow,
     ):
         if launch.site != LOCAL:
             from sennit.sites import choosing
@@ -159,6 +169,7 @@ def start(workflow: formats.Source, /, **options: Unpack[Options]) -> Run:
 
 
 def detach(source: formats.Source, launch: Launch, observer: Quiet) -> Run:
+    launch.is_detached = True
     if launch.on:
         from sennit.client.remote import launching
 
@@ -206,9 +217,9 @@ def preview(source: formats.Source, launch: Launch) -> "Plan":
         return supervisor.in_thread(lambda: preview.preview(launch, workflow))
 
 
-def resume(run: Run, observer: Quiet | None = None, **changes: Any) -> Result:
+def relaunch(run: Run, **changes: Any) -> tuple[str, Launch]:
     """With the workflow and the number of cores and the site that it last had."""
     source, jobs, site = run.last_start()
     launch = Launch(run.layout, jobs=jobs, site=site, on=run.host or "")
-    launch = msgspec.structs.replace(launch, **{k: v for k, v in changes.items() if v})
-    return execute(source, launch, observer or Quiet())
+    given = {name: it for name, it in changes.items() if it or name == "retried"}
+    return source, msgspec.structs.replace(launch, **given)

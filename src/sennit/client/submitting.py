@@ -16,7 +16,7 @@ from sennit.engine import preview, supervisor
 from sennit.engine.ownership import own
 from sennit.flow.sources import Sources
 from sennit.flow.workflow import Workflow
-from sennit.formats import settings, text
+from sennit.formats import checks, text
 from sennit.model.errors import SennitError, UsageError
 from sennit.model.launch import Launch
 from sennit.model.layout import SUBMITTED
@@ -76,7 +76,7 @@ def _shaped(site: SiteSettings, given: dict[str, Any]) -> SiteSettings:
             f'{site.name} a line such as pilot = {{ nodes = 2, cpus = 64, time = "2h" }}.'
         )
     try:
-        return replace(site, pilot=settings.parse_pilot(shape))
+        return replace(site, pilot=checks.parse_pilot(shape))
     except ValueError as wanted:
         raise UsageError(f"The allocation must be {wanted}.") from None
 

@@ -7,7 +7,7 @@ from sennit.core import lineage, retries
 from sennit.core.history import History, outcome, success
 from sennit.core.staleness import NOT_RUN
 from sennit.model.errors import UsageError
-from sennit.model.frames import ABSENT, ALL
+from sennit.model.frames import ABSENT, ALL, Findings
 from sennit.model.layout import Layout, folders_above, within
 from sennit.model.records import EPOCH, Attempt, Entry, Recipe, Spec
 from sennit.model.sites import LOCAL, site_of
@@ -65,13 +65,13 @@ def task(history: History, entry: Entry) -> View:
         attempts=len(attempts),
         exit_code=ended and ended.exit_code,
         cause=entry.cause or (ended and ended.cause),
-        host=_host(history, last),
+        host=host_of(history, last),
         job_id=(latest and latest.job) or None,
         seconds=ended and round(ended.seconds, 6),
     )
 
 
-def _host(history: History, attempt: Attempt | None) -> str | None:
+def host_of(history: History, attempt: Attempt | None) -> str | None:
     hired = history.workers.get(attempt.worker) if attempt else None
     return hired.process.host if hired else (attempt and attempt.host) or None
 
@@ -101,7 +101,8 @@ def describe(history: History, entry: Entry, run_state: str) -> View:
     began = history.passes.get(last.ticket // EPOCH) if last else history.latest_pass
     params = {**(began.params if began else {}), **(entry.pins or {})}
     latest = entry.live or last
-    view = task(history, entry)
+    each = [_attempt(history, spec, attempts[: n + 1]) for n in range(len(attempts))]
+    view, view_of_last = task(history, entry), each[-1] if each else View()
     view.update(
         kind=spec.kind,
         command=command(entry, recipe),
@@ -112,8 +113,10 @@ def describe(history: History, entry: Entry, run_state: str) -> View:
         why=why(history, entry, run_state),
         after=sorted(set(_through_joins(history, lineage.predecessors(spec)))),
         asked=View(cpus=spec.cpus, memory=list(spec.memory), time=list(spec.time)),
-        history=[_attempt(history, spec, attempts[: n + 1]) for n in range(len(attempts))],
+        history=each,
         seed=entry.seed or None,
+        stages=view_of_last.get("stages", []),
+        fields=view_of_last.get("fields", {}),
         env=sorted(recipe.env or ()),
         parameters={name: param.text for name, param in params.items()},
         code=View(
@@ -154,9 +157,10 @@ def provenance(history: History, layout: Layout, file: str, run_state: str) -> V
 def _attempt(history: History, spec: Spec, so_far: list[Attempt]) -> View:
     *earlier, attempt = so_far
     ended, causes = attempt.ended, retries.failures(earlier if attempt.purpose == "retry" else ())
+    found = (ended and ended.findings) or Findings()
     return View(
         began=attempt.began or None,
-        host=_host(history, attempt),
+        host=host_of(history, attempt),
         site=site_of(attempt.worker),
         job_id=attempt.job or None,
         seconds=ended and ended.seconds,
@@ -168,6 +172,13 @@ def _attempt(history: History, spec: Spec, so_far: list[Attempt]) -> View:
         message=ended.message if ended else "",
         gpus=list(ended.cards) if ended else [],
         cpu_form=(ended and ended.why_cpu) or None,
+        excused=attempt.excused,
+        stages=found.stages,
+        fields=found.fields,
+        scan=View(verdict=found.verdict, rule=found.rule, line=found.line)
+        if found.verdict
+        else None,
+        transfer_seconds=(ended and ended.transfer) or None,
     )
 
 

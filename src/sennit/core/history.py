@@ -41,6 +41,7 @@ class History:
         self.forked_from: list[str] = []
         self.restoring: dict[str, str] = {}
         self.arriving: dict[str, str] = {}
+        self.kept: dict[str, bytes] = {}
         self._writers: dict[str, list[Attempt]] = {}
         self._handlers: dict[type, Callable[[Any], None]] = {
             r.Added: self._on_added,
@@ -56,6 +57,8 @@ class History:
             r.Clock: self._on_clock,
             r.Submitted: self._on_submitted,
             r.Requeued: self._on_requeued,
+            r.Excused: self._on_excused,
+            r.Kept: lambda it: self.kept.update({it.key: it.data}),
             r.Handed: self._on_handed,
             r.Settled: self._on_settled,
             r.Placed: self._on_placed,
@@ -89,6 +92,7 @@ class History:
         yield from (r.Code(*item) for item in self.code.items())
         yield from (r.Hashed(*item) for item in self.hashes.items())
         yield from (r.Aliased(*item) for item in self.aliases.items())
+        yield from (r.Kept(*item) for item in self.kept.items())
         yield from map(r.Forked, self.forked_from)
         for table in (self.placed, self.workers, self.merges, self.entries, self.submissions):
             yield from table.values()
@@ -181,7 +185,7 @@ class History:
             return
         self.clock += 1
         attempt.ended, attempt.stamp = ended, self.clock
-        attempt.began = ended.began or attempt.began
+        attempt.began, attempt.host = ended.began or attempt.began, attempt.host or ended.host
         if ended.outputs is not None:
             attempt.outputs = {}
             for file, content in ended.outputs.items():
@@ -216,6 +220,10 @@ class History:
         for ticket, job in zip(submitted.tickets, submitted.jobs, strict=False):
             if attempt := self.live.get(ticket):
                 attempt.job = attempt.job or job
+
+    def _on_excused(self, excused: r.Excused) -> None:
+        for attempt in self.entries[excused.path].attempts if excused.path in self.entries else ():
+            attempt.excused |= attempt.ticket in excused.tickets
 
     def _on_handed(self, handed: r.Handed) -> None:
         for attempt in filter(None, map(self.live.get, handed.tickets)):

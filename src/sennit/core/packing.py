@@ -27,11 +27,12 @@ class Need(NamedTuple):
     memory: int = 0  # for each rank
     seconds: float = 0  # its time limit
     cards: int = 0
+    near: str = ""  # a host that it takes if there is room
 
 
 class Node:
     def __init__(self, pool: "Pool", cpus: int, memory: int) -> None:
-        self.pool, self.cpus, self.memory = pool, cpus, memory
+        self.pool, self.cpus, self.memory, self.host = pool, cpus, memory, ""
         self.free = [cpus, memory, 0]  # and cards; below zero while it holds tasks ahead
         self.brief = [0, 0, 0]  # what short tasks have booked
         self.bookings: dict[int, Booking] = {}
@@ -206,11 +207,16 @@ class Packer:
         spare = reservation.spare if reservation else {}
         if reservation and now + self._expected(need) <= reservation.start < math.inf:
             spare = {}
-        for pool in self.pools:
-            if not pool.open or not self._has_time(pool, need, now):
+        choices: list[tuple[Pool, Iterable[Node]]] = [(pool, pool.open) for pool in self.pools]
+        if need.near:
+            choices[:0] = [
+                (pool, [it for it in nodes if it.host == need.near]) for pool, nodes in choices
+            ]
+        for pool, nodes in choices:
+            if not nodes or not self._has_time(pool, need, now):
                 continue
             places = {}
-            for node in pool.open:
+            for node in nodes:
                 ranks = _ranks_in(node.free, need)
                 ranks = min(ranks, _ranks_in(spare[node], need)) if node in spare else ranks
                 if ranks and need.ranks == 1:

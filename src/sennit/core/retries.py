@@ -1,9 +1,10 @@
 """Whether a failed task gets another attempt, and with how much. All counting is here."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
+from sennit.model.frames import Ended
 from sennit.model.records import Attempt, Spec
 
 T = TypeVar("T", int, float)
@@ -11,22 +12,30 @@ MOST_LOSSES = 3
 _FINAL = ("missing-input", "rejected")
 
 
-def failures(attempts: Sequence[Attempt]) -> Counter[str]:
-    """By cause, since the task was last started afresh, as by another `sennit run`."""
-    causes: Counter[str] = Counter()
+def _counted(attempts: Sequence[Attempt]) -> Iterator[Ended]:
+    """The failures since it was last started afresh, as by another `sennit run`, latest first."""
     for attempt in reversed(attempts):
-        if attempt.ended and attempt.ended.cause:
-            causes[attempt.ended.cause] += 1
+        if attempt.ended and attempt.ended.cause and not attempt.excused:
+            yield attempt.ended
         if attempt.purpose != "retry":
             break
-    return causes
+
+
+def failures(attempts: Sequence[Attempt]) -> Counter[str]:
+    return Counter(str(it.cause) for it in _counted(attempts))
 
 
 def may_retry(attempts: Sequence[Attempt], spec: Spec, retries: int) -> bool:
-    """A few losses are not the task's fault, and a list of limits brings its own attempts."""
-    causes = failures(attempts)
-    if any(causes[cause] for cause in _FINAL):
-        return False
+    """A few losses are not the task's fault. A list of limits, or a rule, brings more attempts."""
+    causes, by_rule = Counter[str](), Counter[str]()
+    for ended in _counted(attempts):
+        found = ended.findings if ended.cause != "transfer" else None
+        if ended.cause in _FINAL or (found and found.verdict == "fail"):
+            return False
+        if found and by_rule[found.rule] < found.retries:
+            by_rule[found.rule] += 1
+        else:
+            causes[str(ended.cause)] += 1
     causes["lost"] = max(0, causes["lost"] + causes.pop("preempted", 0) - MOST_LOSSES)
     for cause, amounts in (("timeout", spec.time), ("memory", spec.memory)):
         causes[cause] -= min(causes[cause], max(0, len(amounts) - 1))

@@ -32,6 +32,16 @@ def find(layout: Layout, history: History, intermediates: bool) -> list[Waste]:
                 found.append(
                     Waste(layout.relative(layout.at(name)), os.path.getsize(layout.at(name)), kind)
                 )
+    wanted = {
+        it.attempts[-1].ended.kept
+        for it in history.entries.values()
+        if it.attempts and it.attempts[-1].ended
+    }
+    for name in content.walk(layout.state, "kept", follow_links=False):
+        if os.path.isfile(path := layout.at(name)) and os.path.dirname(path) not in wanted:
+            found.append(
+                Waste(layout.relative(path), os.path.getsize(path), "superseded log or result file")
+            )
     for file in _intermediates(layout, history) if intermediates else ():
         found.append(Waste(file, os.path.getsize(layout.on_disk(file)), "intermediate file"))
     return found

@@ -15,6 +15,7 @@ from sennit.engine.ledger import Ledger
 from sennit.engine.orders import Orders, grant
 from sennit.engine.routing import Routing
 from sennit.engine.steps import perform_step
+from sennit.engine.triage import Triage
 from sennit.flow.node import Node
 from sennit.model.errors import UsageError
 from sennit.model.frames import UNKNOWN, Content, Ended, Files, Released, Start
@@ -62,8 +63,10 @@ class Dispatcher:
         disk: Disk,
         versions: Versions,
         background: Background,
+        triage: Triage,
         listener: Listener,
     ) -> None:
+        self._triage, triage.doubts = triage, {}
         self._ledger, self._history, self._orders = ledger, ledger.history, orders
         self._sites, self._site_of = sites, routing.site_of
         self._files, self._judge, self._disk, self._versions = files, judge, disk, versions
@@ -110,6 +113,7 @@ class Dispatcher:
             self._sites.cancel([entry.live])
             return False
         self.queued.pop(node, None)
+        self._triage.doubts.pop(node, None)
         self._feeder.give_back(node)
         return True
 
@@ -232,7 +236,7 @@ class Dispatcher:
             self._refuse(node, "exception", str(error))
             return
         scripts = self._judge.scripts_of(node) if node.kind == "command" else None
-        if scripts or node.files:
+        if scripts or node.files or order.scratch is not None:
             attempt.scripts = digests(scripts) if scripts else None
             order.files = self._files_of(node, scripts or {})
         self.out[attempt.ticket] = node, attempt
@@ -241,7 +245,9 @@ class Dispatcher:
         self.has_started = True
 
     def _files_of(self, node: Node, scripts: dict[str, Content]) -> Files:
-        watched = {name: content.mark_in(it.signature) for name, it in scripts.items()}
+        watched = {
+            name: content.mark_in(it.signature) for name, it in scripts.items() if it.signature
+        }
         files = Files(watched, strict=self._bounces.get(node, 0) < MOST_BOUNCES)
         if node.files:
             files.outputs, files.streams = node.files.outputs, node.files.streams
@@ -285,11 +291,28 @@ class Dispatcher:
 
     def _on_ended(self, node: Node, attempt: Attempt, ended: Ended) -> None:
         self._release(node, ended.seconds)
+        may_be_hosts = node.kind in TASKS and self._triage.observe(node, attempt, ended)
         if not ended.succeeded and node.kind in TASKS:
             entry = self._history.entries[node.path]
             if ended.stopped or retries.may_retry(entry.attempts, entry.spec, node.scope.retries):
                 self._again(node, Why(f"in its last attempt {ended.message}", "retry"))
                 return
+        if may_be_hosts:
+            self._triage.doubt(node, attempt)
+        else:
+            self._conclude(node, attempt)
+
+    def settle_doubts(self, paused: bool) -> bool:
+        """Says whether any failure has been put down to its task or to its host."""
+        settled = list(self._triage.review(self.out, {} if paused else self.queued))
+        for (node, attempt, _), is_hosts in settled:
+            if is_hosts:
+                self._again(node, Why(f"its host {attempt.host} was set aside", "retry"))
+            else:
+                self._conclude(node, attempt)
+        return bool(settled)
+
+    def _conclude(self, node: Node, attempt: Attempt) -> None:
         del self.queued[node]
         if node in self._rebuilding:
             self._listener.rebuilt(node, attempt)

@@ -13,11 +13,12 @@ from sennit.engine.inspection import at_rest
 from sennit.engine.loop import Loop
 from sennit.engine.ownership import Ownership
 from sennit.engine.replay import Reopening, Setting
+from sennit.engine.triage import Triage
 from sennit.flow.workflow import Workflow
-from sennit.model.errors import TaskFailed
+from sennit.model.errors import Paused, TaskFailed
 from sennit.model.launch import Launch
 from sennit.model.records import EPOCH, Finished, Restoring
-from sennit.model.states import TASKS, RunState
+from sennit.model.states import FINISHED, TASKS, RunState
 from sennit.model.units import plural, some
 from sennit.store.mailbox import Request
 
@@ -42,9 +43,11 @@ class Engine:
         self._owner, self._sites, self._history = owner, owner.sites, owner.history
         self._observer = observer
         born = self._history.clock
-        reopening = Reopening(
-            born if launch.retry else owner.last_heard, launch.retry, launch.cause
-        )
+        until = born if launch.retry else owner.last_heard
+        reopening = Reopening.asked(until, launch.retry, launch.cause, launch.retried)
+        self.triage = Triage(owner.ledger, owner.sites, observer.notice)
+        self.why_paused = ""  # if it has paused itself
+        self.stays_paused = launch.is_detached
         local = self._local = owner.sites.local
         self._setting = Setting(
             launch, workflow, owner.ledger, local.cpus, local.memory, born, reopening
@@ -101,7 +104,9 @@ class Engine:
         self._ran_before, self._restart, self._listening = self.ran, False, None
         loop = self._loop = Loop()
         epoch = max(self._history.clock // EPOCH + 1, self._owner.lease.generation)
-        this = self._pass = Execution(self._setting, epoch, loop.wake, self._sites, self._observer)
+        this = self._pass = Execution(
+            self._setting, epoch, loop.wake, self._sites, self._observer, self.triage
+        )
         try:
             loop.drive(this.start, self._on_idle, lambda: setattr(this.tree, "closed", True))
         except Keep:
@@ -138,6 +143,7 @@ class Engine:
         self._settled = False
         while not this.advance():
             self._settled = True
+            self._pause_if_all_fail()
             if this.settle(self._paused):
                 continue
             if not self.is_under_way and self._owner.ledger.is_committed:
@@ -161,6 +167,9 @@ class Engine:
         self._at_rest = self._paused and all(
             it.began or not it.worker for it in self._history.live.values()
         )
+        if self.why_paused and not (self.stays_paused or self._history.live):
+            loop.stop()
+            return 0
         if is_due and (why := self._sites.why_spent):
             self._observer.notice(why)
             self.stopping = self._is_spent = True
@@ -171,6 +180,14 @@ class Engine:
         elif this.dispatcher.out:
             self._next_poll = min(self._next_poll, now + self._sites.patience)
         return 0 if self._rang else max(self._next_poll - now, 0.001)
+
+    def _pause_if_all_fail(self) -> None:
+        counts = self._history.counts
+        if not self._paused and (why := self.triage.why_all_fail(counts["queued"])):
+            self._paused, self.why_paused = True, why
+            self._sites.recall()
+            if self.stays_paused:
+                self._observer.notice(f"{why} `sennit retry` or `sennit resume` goes on.")
 
     def _collect(self, this: Execution) -> None:
         self._rang = False
@@ -196,8 +213,10 @@ class Engine:
             launch.sites = launch.sites | {request.site: request.settings}
             self._sites.describe(request.settings)
         if request.action == "retry":
-            reopening = Reopening(self._history.clock, True, request.cause)
+            reopening = Reopening.asked(self._history.clock, True, request.cause, request.paths)
             self._setting, self._restart = self._setting._replace(reopening=reopening), True
+            if self.why_paused:
+                self._paused, self.why_paused, self.triage.in_a_row = False, "", {}
         elif request.action == "arrived":
             this.arrived(list(map(os.fsdecode, request.names)), request.problem)
         elif request.action == "limit":
@@ -210,6 +229,8 @@ class Engine:
             this.dispatcher.reroute()
         elif request.action != "stop":
             self._paused = request.action == "pause"
+            self.triage.is_overruled |= bool(self.why_paused) and not self._paused
+            self.why_paused = ""
             if self._paused:
                 self._sites.recall()
 
@@ -245,6 +266,17 @@ class Engine:
     def _result_of(self, this: Execution) -> Result:
         if this.judge.kept:
             self._observer.notice(f"Kept the old results of {plural(this.judge.kept, 'task')}.")
+        if self.why_paused and this.root.state not in FINISHED:
+            return Result("failed", failure=Paused("", self.why_paused))
+        has_failed = (
+            any(it.state == "failed" for it in this.tree.nodes.values()) if this.planned else False
+        )
+        if this.planned and not has_failed:
+            self._observer.notice(
+                f"The plan has {plural(len(this.planned), 'job')} not yet sent, as the description "
+                "asks. `sennit resume` sends them all, and `sennit resume PATH...` some."
+            )
+            return Result("stopped")
         failures = this.root.origins or [
             node
             for node in this.tree.nodes.values()

@@ -13,6 +13,7 @@ from sennit.engine.logs import printable, tail_of
 from sennit.engine.orders import Orders
 from sennit.engine.replay import Replay, Setting
 from sennit.engine.steps import perform_step
+from sennit.engine.triage import Triage
 from sennit.engine.watches import Watches
 from sennit.flow.node import Node
 from sennit.model.errors import TaskFailed, UsageError
@@ -48,11 +49,16 @@ class Execution(Replay):
         wake: Callable[[], None],
         sites: Sites,
         observer: Observer,
+        triage: Triage,
     ) -> None:
         homing.finish_arrival(setting.launch.layout, setting.ledger)
         super().__init__(setting, epoch, wake)
         self._sites, self._observer = sites, observer
-        self._orders = Orders(self.tree, self.history, self.shipper, epoch, self.launch.gpus)
+        self.tree.notice, self.tree.is_real = observer.notice, True
+        self.holds_planned = not (self.launch.dispatch or self.selection)
+        self._orders = Orders(
+            self.tree, self.history, self.shipper, epoch, self.launch, self.changed
+        )
         self.dispatcher = Dispatcher(
             self.ledger,
             sites,
@@ -63,6 +69,7 @@ class Execution(Replay):
             self.disk,
             self.versions,
             self.background,
+            triage,
             self,
         )
         self.watches = Watches(self.layout, self.history)
@@ -199,6 +206,8 @@ class Execution(Replay):
                 self.again |= self.files.retire(entry)
             self.dying = dict.fromkeys(it.ticket for it in unwanted) | self.dying
             self._outdated += unwanted
+        if self.dispatcher.settle_doubts(paused):
+            return True
         self.notes.flush()
         self.dispatcher.dispatch(paused or bool(self.dying))
         if self._outdated:

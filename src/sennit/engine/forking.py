@@ -73,6 +73,12 @@ def _refuse_shared_outputs(parent: Layout, history: History) -> None:
         for name in (
             entry.spec.recipe.cwd,
             *map(os.path.dirname, entry.spec.outputs),
+            *(
+                os.path.dirname(file)
+                for it in entry.attempts
+                for file in it.outputs or ()
+                if file[0] == "/"
+            ),
             *_rewritten(entry),
         )
     }

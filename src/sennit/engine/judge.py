@@ -15,13 +15,14 @@ from sennit.flow.tree import Tree
 from sennit.model.frames import ABSENT, Content, Ref
 from sennit.model.records import EPOCH, Attempt, Entry, Placed, Recipe
 from sennit.model.states import TASKS
-from sennit.system import blobs
+from sennit.system import blobs, content
 
 # "fact": the result is no use whatever the user says. "edit": the user may accept it. "value": an
 # edit that a new parameter could have made. "merge": a dependency from another merged run.
 # "addition": never a reason.
 Kind = Literal["fact", "edit", "value", "merge", "addition"]
 Change = tuple[Kind, str]
+SURVEYED = "(input files)"  # stands among its scripts for their sizes and dates
 _OVERLOOKED = {
     "": {"addition"},
     "merged": {"addition", "merge"},
@@ -60,6 +61,12 @@ class Judge:
     def scripts_of(self, node: Node) -> dict[str, Content]:
         if node.kind != "command":
             return {}
+        if node.files and node.files.surveyed is not None:
+            paths = map(self._tree.layout.on_disk, node.files.surveyed)
+            marks = content.digest_of(
+                repr([content.mark_in(content.signature(it)) for it in paths])
+            )
+            return {SURVEYED: Content(marks, ABSENT)} if node.files.surveyed else {}
         found = self.scripts.of(node.work, node.scope.cwd, node.scope.env)
         if (form := node.scope.cpu_form) and form is not True:
             found = found | self.scripts.of(form, node.scope.cwd, node.scope.env)
@@ -95,7 +102,7 @@ class Judge:
             yield "edit", f"{entry.displaced_by} has run in its place since"
         scripts = self.scripts_of(node)
         if scripts and (reason := file_change("script", attempt.scripts, digests(scripts))):
-            yield "edit", reason
+            yield "edit", "one of its input files changed" if SURVEYED in scripts else reason
         if (attempt.inputs or (node.files and node.files.inputs)) and node.kind not in (
             "look",
             "watch",

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from sennit.model.frames import Ref
 from sennit.model.layout import STREAMS, Layout, log_file
 from sennit.model.records import Attempt
-from sennit.system import blobs, content
+from sennit.system import blobs, content, files
 from sennit.system.tracebacks import is_our_frame
 
 TAIL_LINES = 15
@@ -25,21 +25,39 @@ def locate(layout: Layout, attempt: Attempt, stream: str) -> Ref:
         return Ref(name, 0, 0)
 
 
-def tail_of(layout: Layout, attempt: Attempt, redirected: Iterable[str | None] = ()) -> str:
-    """The last lines of each stream, and of the files that it was told to write them to."""
+def _logs_of(layout: Layout, attempt: Attempt, redirected: Iterable[str | None]) -> dict[str, Ref]:
+    """By title: its streams, the files that they went to, and what its scratch folder had."""
     logs = {f"its {stream}": locate(layout, attempt, stream) for stream in STREAMS}
-    for name in filter(None, redirected):
+    kept = attempt.ended.kept if attempt.ended and attempt.ended.cause != "transfer" else ""
+    saved = [layout.relative(f"{kept}/{it}") for it in sorted(files.listing(kept))] if kept else []
+    for name in filter(None, (*redirected, *saved)):
         file = layout.on_disk(name)
         logs[printable(name)] = Ref(file, 0, content.size_in(content.signature(file)))
+    return logs
+
+
+def _last_lines(layout: Layout, log: Ref) -> list[str]:
+    if last := min(log.size, 4000):
+        with contextlib.suppress(OSError):
+            data = blobs.read(layout.state, Ref(log.file, log.offset + log.size - last, last))
+            lines = data.decode(errors="replace").rstrip().splitlines()
+            return [line for line in lines if not is_our_frame(line)][-TAIL_LINES:]
+    return []
+
+
+def tail_of(layout: Layout, attempt: Attempt, redirected: Iterable[str | None] = ()) -> str:
     parts = []
-    for title, log in logs.items():
-        if last := min(log.size, 4000):
-            with contextlib.suppress(OSError):
-                data = blobs.read(layout.state, Ref(log.file, log.offset + log.size - last, last))
-                lines = data.decode(errors="replace").rstrip().splitlines()
-                lines = [line for line in lines if not is_our_frame(line)][-TAIL_LINES:]
-                parts += [f"The end of {title}:", *(f"  {printable(line)}" for line in lines)]
+    for title, log in _logs_of(layout, attempt, redirected).items():
+        if lines := _last_lines(layout, log):
+            parts += [f"The end of {title}:", *(f"  {printable(line)}" for line in lines)]
     return "\n".join(parts)
+
+
+def last_line(layout: Layout, attempt: Attempt, redirected: Iterable[str | None]) -> str:
+    """Of the log that is likeliest to say why it failed."""
+    stdout, stderr, *named = _logs_of(layout, attempt, redirected).values()
+    found = filter(None, (_last_lines(layout, it) for it in (stderr, *named[::-1], stdout)))
+    return next(found, [""])[-1].strip()[:200]
 
 
 def printable(text: str) -> str:

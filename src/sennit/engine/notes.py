@@ -14,12 +14,14 @@ def spec_of(node: Node) -> Spec:
     spec = Spec(node.kind, node.parent.path, node.position, node.recipe)
     spec.cpus, spec.memory, spec.time = scope.cpus, scope.memory, scope.time
     spec.site, spec.gpus = scope.site, scope.gpu.count if scope.gpu else 0
+    spec.scan, spec.has_scratch = scope.scan, scope.scratch is not None
     if node.after:
         spec.after = tuple([it.path for it in node.after])
     if node.base:
         spec.follows = node.base.path
     if node.files:
         spec.inputs, spec.outputs = node.files.inputs, node.files.outputs
+        spec.logs = tuple(filter(None, node.files.streams[1:]))
         spec.producers = tuple([it.path for it in node.dependencies[len(node.after) :]])
     elif node.kind == "watch" and node.work.producer:
         spec.producers = (node.work.producer.path,)

@@ -11,8 +11,10 @@ from sennit.flow.node import Node
 from sennit.flow.shipping import Shipper
 from sennit.flow.tree import Tree
 from sennit.model.frames import Blob, Form, Gpu, Mpi, Start
+from sennit.model.launch import Launch
+from sennit.model.layout import within
 from sennit.model.records import Attempt, Entry
-from sennit.model.sites import GpuSettings
+from sennit.model.rules import combined
 from sennit.system.blobs import INLINE, Pack
 
 _SEEDS = 2**31 - 1
@@ -31,9 +33,16 @@ def grant(node: Node, entry: Entry | None, is_retry: bool) -> tuple[int, float]:
 
 class Orders:
     def __init__(
-        self, tree: Tree, history: History, shipper: Shipper, epoch: int, gpus: GpuSettings
+        self,
+        tree: Tree,
+        history: History,
+        shipper: Shipper,
+        epoch: int,
+        launch: Launch,
+        changed: set[Node],
     ) -> None:
-        self._gpus = gpus
+        self._gpus, self._rules = launch.gpus, launch.scan
+        self.changed = changed  # since they failed, so what they kept is of no use
         self._history, self._shipper = history, shipper
         self._pack = Pack(tree.layout.state, f"shipped/{epoch}", 0o600)  # it may hold secrets
         self._results = Pack(tree.layout.state, f"blobs/steps-{epoch}")
@@ -68,6 +77,10 @@ class Orders:
         if scope.memory or scope.time:
             order.memory, order.seconds = grant(node, entry, attempt.purpose == "retry")
         order.native, order.container, order.spread = scope.native, scope.container, scope.spread
+        order.scan = combined(self._rules, scope.scan)
+        order.scratch, order.near = scope.scratch, scope.prefer_host
+        if scope.scratch is not None and entry.attempts:
+            self._offer_kept(node, entry, order)
         if scope.gpu:
             order.gpu = self._gpu(node, scope.gpu)
         if scope.mpi:
@@ -81,6 +94,15 @@ class Orders:
         if nodes:
             order.results = [self._result_of(it) for it in nodes]
         return order
+
+    def _offer_kept(self, node: Node, entry: Entry, order: Start) -> None:
+        last = entry.attempts[-1]
+        is_unchanged = continued(entry) and node not in self.changed
+        if last.ended and last.ended.cause == "transfer" and last.ended.kept and is_unchanged:
+            order.kept = last.ended
+            if not within(last.ended.kept, node.tree.layout.state):
+                order.near = last.host
+        self.changed.discard(node)
 
     def _gpu(self, node: Node, wanted: Gpu) -> Gpu:
         work, form = node.work if node.scope.cpu_form is True else node.scope.cpu_form, None
@@ -110,7 +132,6 @@ def relocated(result: bytes, old: str, new: str) -> bytes:
     from pathlib import PurePath
 
     from sennit.flow.canonical import substitute
-    from sennit.model.layout import within
 
     def move(value: object) -> object:
         if isinstance(value, str | PurePath) and within(str(value), old):

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sys
 import time
 from collections.abc import Callable
 
@@ -46,6 +47,7 @@ class Plan(msgspec.Struct):
 class Preview(Replay):
     def __init__(self, setting: Setting, wake: Callable[[], None]) -> None:
         super().__init__(setting, setting.ledger.history.clock // EPOCH + 1, wake)
+        self.tree.notice = lambda text: print(text, file=sys.stderr)
         self._planned: dict[str, Planned] = {}
         self._stamp = self.history.clock
         self._watching: list[Node] = []
@@ -216,7 +218,7 @@ def _rehearse(launch: Launch, workflow: Workflow, retired: list[str]) -> tuple[P
     history.apply([Retired(retired)])
     for file in history.restoring:  # a command was killed, and a real run would finish its job
         history.apply([msgspec.structs.replace(history.placed[file], digest=UNKNOWN)])
-    reopening = Reopening(history.clock, launch.retry, launch.cause)
+    reopening = Reopening.asked(history.clock, launch.retry, launch.cause, launch.retried)
     cpus = launch.jobs or machine.cpus()
     setting = Setting(
         launch, workflow, Ledger(history), cpus, machine.memory(), history.clock, reopening

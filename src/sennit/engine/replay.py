@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from sennit.core import retries
 from sennit.core.history import outcome
+from sennit.engine import keeping
 from sennit.engine.background import Background
 from sennit.engine.disk import Disk, Unread
 from sennit.engine.filestate import FileState
@@ -54,6 +55,13 @@ class Reopening(NamedTuple):
     until: int  # later ones have had theirs
     caught: bool = False
     cause: str | None = None
+    paths: frozenset[str] | None = None
+
+    @classmethod
+    def asked(
+        cls, until: int, caught: bool, cause: str | None, paths: tuple[str, ...] | None
+    ) -> "Reopening":
+        return cls(until, caught, cause, None if paths is None else frozenset(paths))
 
 
 class Setting(NamedTuple):
@@ -79,6 +87,8 @@ class Setting(NamedTuple):
 class Replay:
     """A subclass says what becomes of the tasks that must run."""
 
+    holds_planned = False
+
     def __init__(self, setting: Setting, epoch: int, wake: Callable[[], None]) -> None:
         self.setting, self.launch, self.layout = setting, setting.launch, setting.launch.layout
         self.ledger, self.history = setting.ledger, setting.ledger.history
@@ -93,6 +103,7 @@ class Replay:
         self.arrivals = self.tree.arrivals = setting.arrivals
         if self.arrivals:
             self.arrivals.begin_pass()
+        self.tree.launch, self.tree.record = self.launch, self.ledger.record
         self.background = Background(wake)
         self.disk = Disk(self.layout, self.ledger, self.background)
         self._parents = [it for it in history.forked_from if it != self.layout.root]
@@ -108,6 +119,8 @@ class Replay:
         self._recorded: list[tuple[int, str, Node, Attempt]] = []
         self.endings: deque[tuple[Node, Attempt]] = deque()
         self._unfetched: set[Node] = set()  # not asked for, so their inputs were left on the client
+        self.changed: set[Node] = set()  # since they failed
+        self.planned: list[Node] = []
         self.judging = 0  # nodes whose verdict awaits the hashing of a file
         self._stalled_since: float | None = None
         self.is_stuck = False  # a partial or dry run can go no further
@@ -126,6 +139,8 @@ class Replay:
         began.folder, began.cwd = os.path.dirname(workflow.file), self.layout.relative(os.getcwd())
         began.cpus, began.site = self.setting.cpus, launch.target or launch.site
         self.ledger.record(began)
+        if (launch.paused or workflow.is_kept or keeping.KEY in history.kept) and workflow.entry:
+            self.ledger.record_all(keeping.records(self.layout, history, workflow))
         return values
 
     def _is_new_value(self, name: str, value: Any) -> bool:
@@ -300,6 +315,7 @@ class Replay:
             else:
                 self._decide(node, reason)
         elif reason or self._is_reopened(entry, last):
+            self.changed.update([node] if reason else [])
             self._decide(node, reason or f"last time {last.ended.message}")
         elif (
             last.stamp > self.setting.reopening.until
@@ -312,7 +328,7 @@ class Replay:
 
     def _is_reopened(self, entry: Entry, last: Attempt) -> bool:
         assert last.ended
-        until, caught, cause = self.setting.reopening
+        until, caught, cause, paths = self.setting.reopening
         if last.ended.stopped or (
             last.ended.cause == "lost" and last.stamp <= self.setting.born and not entry.caught
         ):
@@ -321,12 +337,16 @@ class Replay:
             last.stamp <= until
             and (caught or not entry.caught)
             and cause in (None, last.ended.cause)
+            and (paths is None or entry.path in paths)
         )
 
     def _decide(self, node: Node, reason: str) -> None:
         if self.selection and not self.selection.wants(node):
             self.selection.held[node] = reason
             self.notes.remarks.append(Moved("waiting", [node.path], "the run was not asked for it"))
+        elif self.tree.only_plans and self.holds_planned and not self._is_sent_again(node):
+            self.planned.append(node)
+            self.notes.remarks.append(Moved("waiting", [node.path], "it is planned, and not sent"))
         elif reason and (entry := self.history.entries[node.path]).frozen:
             self.mistaken(node, UsageError(f"{why_frozen(entry)}. It must run because {reason}."))
         elif (
@@ -339,6 +359,10 @@ class Replay:
             if node.kind != "look":
                 self.review.will_run(node, reason)
             self.must_run(node, reason)
+
+    def _is_sent_again(self, node: Node) -> bool:
+        entry = self.history.entries.get(node.path)
+        return self.setting.reopening.caught and bool(entry and entry.attempts)
 
     def replay(self, node: Node, attempt: Attempt) -> None:
         self.review.standing.pop(node.path, None)
@@ -414,7 +438,7 @@ class Replay:
         return False
 
     def may_end_unfinished(self) -> bool:
-        return bool(self.selection and self.selection.held)
+        return bool(self.planned or (self.selection and self.selection.held))
 
 
 def _is_waiting(node: Node) -> bool:

@@ -17,6 +17,7 @@ from sennit.engine.logs import printable
 from sennit.engine.ownership import Ownership, own
 from sennit.flow.params import Parameters
 from sennit.flow.workflow import Workflow
+from sennit.model.errors import Paused, SennitError
 from sennit.model.hosts import MIRROR
 from sennit.model.launch import Launch
 from sennit.model.sites import ALLOCATION, LOCAL
@@ -55,11 +56,25 @@ def supervise(launch: Launch, workflow: Workflow, observer: Observer) -> Result:
         owner = stack.enter_context(own(launch.layout, observer.notice, launch))
         if not owner.history.entries and launch.site == LOCAL and ALLOCATION not in launch.sites:
             owner.sites.local.worker()  # it starts while the flows do
+
+        def tell(event: str, summary: Summary) -> None:
+            if launch.notify.command or launch.notify.webhook:
+                from sennit.engine.notifying import notify
+
+                notify(launch.notify, launch.layout, event, summary, observer.notice)
+
         engine = Engine(owner, launch, workflow, observer)
-        result = _watch(engine, owner, observer, holding)
+        try:
+            result = _watch(engine, owner, observer, holding, tell)
+        except SennitError as error:
+            if engine.is_under_way:
+                tell("failed", Summary("failed", owner.history.counts, message=str(error)))
+            raise
         with journal.reporting(launch.layout.state):
             owner.publish(result.state, engine.ran)
-        observer.progress(_summary(engine, owner, result))
+        observer.progress(last := _summary(engine, owner, result))
+        if not result.is_spent and (result.state != "stopped" or result.interrupted):
+            tell("paused" if isinstance(result.failure, Paused) else result.state, last)
         if not owner.history.live and os.path.exists(launch.layout.at("shipped")):
             files.remove_trees([launch.layout.at("shipped")])
         return result
@@ -87,9 +102,13 @@ def _holding_interrupt(state: str) -> Iterator[None]:
 
 
 def _watch(
-    engine: Engine, owner: Ownership, observer: Observer, holding: contextlib.ExitStack
+    engine: Engine,
+    owner: Ownership,
+    observer: Observer,
+    holding: contextlib.ExitStack,
+    tell: Callable[[str, Summary], None],
 ) -> Result:
-    job = _Job(engine.run)
+    job, told = _Job(engine.run), ""
     published, stopped_at, give_up = None, float("inf"), float("inf")
     while True:
         try:
@@ -106,6 +125,10 @@ def _watch(
                     )
             if published:
                 observer.progress(published)
+            if published and published.state == "paused" and told != engine.why_paused:
+                told = engine.why_paused
+                if told and engine.stays_paused:
+                    tell("paused", published)
         except KeyboardInterrupt:
             if time.monotonic() > stopped_at + ECHO:  # a second Ctrl-C
                 owner.sites.local.interrupt(grace=False)
@@ -121,7 +144,8 @@ def _watch(
 def _summary(engine: Engine, owner: Ownership, result: Result | None = None) -> Summary:
     summary = summarise(owner.history, result.state if result else engine.state)
     summary.ran = engine.ran
-    summary.message = summary.message or ("" if result else owner.sites.trouble)
+    troubles = () if result else (engine.why_paused, engine.triage.trouble, owner.sites.trouble)
+    summary.message = summary.message or " ".join(filter(None, troubles))
     if engine.arrivals and not result and (wanted := engine.arrivals.names):
         shown = printable(some([it.removeprefix(MIRROR) for it in wanted]))
         note = f"The client is needed to send {shown}. `sennit wait` does that."

@@ -31,9 +31,11 @@ class Declared(msgspec.Struct, gc=False):
     streams: tuple[str | None, str | None, str | None] = (None, None, None)
     folders: tuple[str, ...] = ()  # made before it starts
     fetched: tuple[str, ...] = ()  # from a client like inputs, but not watched
+    # For a SUMS job, whose data are too large to hash, and which names its outputs as it ends:
+    surveyed: Sequence[str] | None = None
 
     def writes(self, file: str) -> bool:
-        return any(within(file, output) for output in self.outputs)
+        return self.surveyed is not None or any(within(file, output) for output in self.outputs)
 
     def rewritten(self) -> set[str]:
         """The inputs and outputs that overlap."""

@@ -7,12 +7,23 @@ import msgspec
 
 from sennit.core.feeder import Limit
 from sennit.model.errors import UsageError
-from sennit.model.frames import Gpu
+from sennit.model.frames import Gpu, Rule
 from sennit.model.layout import Layout
 from sennit.model.options import FILE_OPTIONS, GPU_OPTIONS
 from sennit.system.content import digest_of
 
-_REPLACED = ("wait", "cpus", "mpi", "memory", "time", "retries", "priority", "site", "native")
+_REPLACED = (
+    "wait",
+    "cpus",
+    "mpi",
+    "memory",
+    "time",
+    "retries",
+    "priority",
+    "site",
+    "native",
+    "prefer_host",
+)
 
 
 class Scope(msgspec.Struct):
@@ -38,6 +49,9 @@ class Scope(msgspec.Struct):
     gpu: Gpu | None = None  # only a task has these two
     cpu_form: Any = None  # as a node's `work`
     container: str = ""
+    scratch: str | None = None
+    scan: tuple[Rule, ...] | None = None  # beside those of the settings; empty for none at all
+    prefer_host: str = ""
     may_not_fit: bool = False  # it asks for more than any site is sure to have
 
     def derive(
@@ -63,6 +77,10 @@ class Scope(msgspec.Struct):
             is_file = image and "://" not in image
             cwd = changes.get("cwd", self.cwd)
             changes["container"] = layout.relative(image, cwd) if is_file else image
+        if (scratch := options.get("scratch")) is not None:
+            changes["scratch"] = {True: "", False: None}.get(scratch, scratch)
+        if "scan" in options:
+            changes["scan"] = options["scan"] and (*(self.scan or ()), *options["scan"])
         if "limit" in options:
             changes["limits"] = (*self.limits, Limit(options["limit"]))
         scope = msgspec.structs.replace(self, **changes)

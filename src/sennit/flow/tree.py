@@ -18,8 +18,9 @@ from sennit.flow.scope import Scope
 from sennit.flow.shipping import Shipper
 from sennit.flow.strands import Strand
 from sennit.model.errors import SennitError, TaskFailed, UsageError
+from sennit.model.launch import Launch
 from sennit.model.layout import Layout
-from sennit.model.records import Recipe
+from sennit.model.records import Recipe, Record
 from sennit.model.states import FINISHED, State
 from sennit.system import blobs
 from sennit.system.tracebacks import headline, place
@@ -36,6 +37,11 @@ class Elsewhere(Protocol):
 
 class Tree:
     """The engine takes nodes from `ready` and calls `finish`. The other lists are for it too."""
+
+    # For a format that keeps a plan:
+    launch: Launch
+    record: Callable[[Record], None]
+    notice: Callable[[str], None]
 
     def __init__(
         self,
@@ -60,6 +66,8 @@ class Tree:
         self.woke = False  # a coroutine has something to do
         self.closed = False
         self.arrivals: Elsewhere | None = None
+        self.only_plans = False  # no task is to start unless the user has asked for that
+        self.is_real = False  # not a dry run
         self._strands = 0
         self._starting: deque[Node] = deque()
         self._closing: deque[Node] = deque()

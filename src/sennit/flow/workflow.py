@@ -14,3 +14,4 @@ class Workflow(NamedTuple):
     version: str
     sources: FrozenSources
     scripts: tuple[ModuleType, ...] = ()  # modules that tasks must not import, such as `__main__`
+    is_kept: bool = False  # the journal gets a copy of its file

@@ -79,26 +79,32 @@ def _read_json(file: str, content: str) -> Callable[..., Any]:
     return (soma.read if soma.is_soma(whole) else graph.read)(file, whole)
 
 
+def _read_xml(file: str, content: str) -> Callable[..., Any]:
+    from sennit.formats import galaxy, sums
+
+    return sums.read(file, content) if sums.is_sums(content) else galaxy.read(file)
+
+
 def _from_file(file: str, entry: str, sources: FrozenSources) -> Workflow:
     if file not in sources.texts:
         check_file(file)
     shown, suffix = short(file), os.path.splitext(file)[1].lower()
     if suffix == ".py":
         return python.from_file(file, entry, sources)
-    from sennit.formats import commands, galaxy, text
+    from sennit.formats import commands, sums, text
 
-    readers = {".txt": commands.read, ".json": _read_json, ".xml": lambda *_: galaxy.read(file)}
+    readers = {".txt": commands.read, ".json": _read_json, ".xml": _read_xml}
     readers |= dict.fromkeys(_SOMA, _read_json)
     if suffix not in readers:
         raise UsageError(
             f"{shown} is not a kind of workflow that Sennit reads. It reads Python (.py), "
             "shell commands one to a line (.txt), Sennit's and Soma-workflow's JSON (.json) "
-            "and Galaxy tools (.xml)."
+            "and SUMS job descriptions and Galaxy tools (.xml)."
         )
     if entry != "main":
         raise UsageError(f"Only a Python file has flows to choose from. Remove ':{entry}'.")
     content = sources.texts[file].decode() if file in sources.texts else text.read(shown)
-    main = readers[suffix](shown, content)
-    return Workflow(
-        main, file, "main", digest_of(content)[:12], sources, (sys.modules["__main__"],)
-    )
+    main, scripts = readers[suffix](shown, content), (sys.modules["__main__"],)
+    sources.texts[file] = content.encode()
+    is_kept = suffix == ".xml" and sums.is_sums(content)
+    return Workflow(main, file, "main", digest_of(content)[:12], sources, scripts, is_kept)

@@ -1,22 +1,21 @@
 """`sennit.toml`: in the user's config folder, beside the workflow, then in the run directory."""
 
-import contextlib
 import os
 import re
-import shlex
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from sennit.formats import text
+from sennit.formats import checks, text
 from sennit.model.errors import UsageError, suggest
+from sennit.model.frames import Rule
 from sennit.model.hosts import Host
-from sennit.model.options import parse_flags, whole
-from sennit.model.sites import ALLOCATION, LOCAL, GpuSettings, PilotShape, SiteSettings
-from sennit.model.units import parse_duration, parse_size
+from sennit.model.launch import Notify
+from sennit.model.rules import parse_rule
+from sennit.model.sites import ALLOCATION, LOCAL, GpuSettings, SiteSettings
+from sennit.model.units import parse_duration
 
-_NOT_BUILT = ("scan",)
-_TABLES = ("gpus", "paths")
+_TABLES = ("gpus", "paths", "notify", "catalogs")
 _TABLES_OF_TABLES = {"sites": "[sites.cluster]", "hosts": "[hosts.hpc]"}
 
 
@@ -27,117 +26,6 @@ class _Given(NamedTuple):
     @property
     def folder(self) -> str:
         return os.path.dirname(self.place)
-
-
-def _word(value: Any) -> str:
-    if isinstance(value, int) and not isinstance(value, bool):  # an account may be a number
-        return str(value)
-    if not isinstance(value, str) or not value.isprintable():
-        raise ValueError("a text in quotes, on one line")
-    return value
-
-
-def _lines(value: Any) -> tuple[str, ...]:
-    lines = tuple(value) if isinstance(value, list) else (value,)
-    if not all(isinstance(line, str) and "\0" not in line for line in lines):
-        raise ValueError('a list of shell commands, such as ["module load gcc"]')
-    return lines
-
-
-def _period(value: Any) -> float:
-    if (seconds := parse_duration(value)) < 0.01:
-        raise ValueError("at least 10ms")
-    return seconds
-
-
-def _launcher(value: Any) -> tuple[str, ...]:
-    with contextlib.suppress(ValueError):
-        if words := parse_flags(shlex.split(value) if isinstance(value, str) else value):
-            return words
-    raise ValueError('a program and its flags, such as "srun --mpi=pmi2"')
-
-
-def parse_pilot(value: Any) -> PilotShape:
-    parsers: dict[str, Callable[[Any], Any]] = {
-        **dict.fromkeys(("nodes", "cpus", "gpus", "max"), whole(1)),
-        "time": _period,
-        "memory": parse_size,
-        "idle": parse_duration,
-    }
-    example = 'a table such as { nodes = 2, cpus = 64, time = "2h", max = 8 }'
-    if not isinstance(value, dict) or not {"cpus", "time"} <= value.keys() <= parsers.keys():
-        raise ValueError(
-            f"{example}, which needs cpus and time, and may have gpus, memory and idle"
-        )
-    shape = {}
-    for name, given in value.items():
-        try:
-            shape[name] = parsers[name](given)
-        except ValueError as wanted:
-            raise ValueError(f"a table whose {name} is {wanted}") from None
-    return PilotShape(**shape)
-
-
-_OF_A_SITE: dict[str, Callable[[Any], Any]] = {
-    "scheduler": _word,
-    "queue": _word,
-    "gpu_queue": _word,
-    "account": _word,
-    "native": parse_flags,
-    "setup": _lines,
-    "python": _word,
-    "max_queued": whole(1),
-    "max_running": whole(1),
-    "poll": _period,
-    "timeout": _period,
-    "file_wait": parse_duration,
-    "launcher": _launcher,
-    "pilot": parse_pilot,
-}
-
-
-def _policy(value: Any) -> str:
-    if value not in ("idle", "memory"):
-        raise ValueError('"idle" or "memory"')
-    return str(value)
-
-
-_OF_GPUS: dict[str, Callable[[Any], Any]] = {"policy": _policy, "timeout": _period}
-
-
-def _program(value: Any) -> tuple[str, ...]:
-    words = value if isinstance(value, list) else [value]
-    if not words or not all(isinstance(it, str) and it and it.isprintable() for it in words):
-        raise ValueError('the path of a program, or a list such as ["python3", "-m", "sennit"]')
-    return tuple(words)
-
-
-def _destination(value: Any) -> str:
-    if not isinstance(value, str) or not re.fullmatch(r"(?!-)[\w.@:%+=\[\]-]+|ssh://[!-~]+", value):
-        raise ValueError('what ssh takes, such as "me@login.example.org". Flags go in ssh_options')
-    return value
-
-
-def _folder(value: Any) -> str:
-    if not isinstance(value, str) or not value or not value.isprintable():
-        raise ValueError('a folder in quotes, such as "/data/atlas"')
-    return value
-
-
-def _folders(value: Any) -> dict[str, str]:
-    if not isinstance(value, dict):
-        raise ValueError('a table such as { atlas = "/data/atlas" }')
-    return {name: _folder(it) for name, it in value.items()}
-
-
-_OF_A_HOST: dict[str, Callable[[Any], Any]] = {
-    "ssh": _destination,
-    "ssh_options": parse_flags,
-    "sennit": _program,
-    "dir": _folder,
-    "setup": _lines,
-    "paths": _folders,
-}
 
 
 def config_folder() -> str:
@@ -152,6 +40,7 @@ class Settings:
     def __init__(self, workflow_file: str, root: str) -> None:
         self._tables: dict[tuple[str, ...], dict[str, _Given]] = defaultdict(dict)
         self._own_paths: dict[str, _Given] = {}
+        self.scan: tuple[Rule, ...] = ()  # those of all the files
         for folder in filter(None, (config_folder(), os.path.dirname(workflow_file), root)):
             if os.path.isfile(file := os.path.join(folder, "sennit.toml")):
                 self._add(file, text.read(file))
@@ -177,10 +66,32 @@ class Settings:
                     )
                 for member, table in value.items():
                     note((name, member), table)
+            elif name == "scan":
+                self._add_rules(file, source, value)
             elif name not in _TABLES and name != "ask_above":
-                raise _unknown(name, given, ["ask_above", *_TABLES, *_TABLES_OF_TABLES])
+                raise _unknown(name, given, ["ask_above", "scan", *_TABLES, *_TABLES_OF_TABLES])
             if is_table:
                 note((name,), value)
+
+    def _add_rules(self, file: str, source: str, value: Any) -> None:
+        headers = re.finditer(r"(?m)^[ \t]*\[\[[ \t]*scan", source)
+        places = [f"{file}:{source.count(chr(10), 0, it.start()) + 1}" for it in headers]
+        for number, table in enumerate(value if isinstance(value, list) else [value]):
+            place = places[number] if number < len(places) else self._tables[()]["scan"].place
+            rule = _parsed("scan", _Given(table, place), parse_rule)
+            self.scan += () if rule in self.scan else (rule,)
+
+    @property
+    def notify(self) -> Notify:
+        return Notify(**_parsed_table(self._tables["notify",], checks.OF_NOTIFY))
+
+    @property
+    def catalogs(self) -> dict[str, str]:
+        """Each is the path of a CSV file, or "plugin:NAME"."""
+        return {
+            name: given.value if str(given.value).startswith("plugin:") else _path(name, given)
+            for name, given in self._tables["catalogs",].items()
+        }
 
     @property
     def ask_above(self) -> float:
@@ -189,7 +100,7 @@ class Settings:
 
     @property
     def gpus(self) -> GpuSettings:
-        return GpuSettings(**_parsed_table(self._tables["gpus",], _OF_GPUS))
+        return GpuSettings(**_parsed_table(self._tables["gpus",], checks.OF_GPUS))
 
     @property
     def sites(self) -> dict[str, SiteSettings]:
@@ -200,7 +111,7 @@ class Settings:
     def hosts(self) -> dict[str, Host]:
         return {
             name: Host(
-                name, **{"ssh": name} | _parsed_table(self._tables["hosts", name], _OF_A_HOST)
+                name, **{"ssh": name} | _parsed_table(self._tables["hosts", name], checks.OF_A_HOST)
             )
             for name in self._tables["hosts",]
         }
@@ -212,18 +123,19 @@ class Settings:
             raise UsageError(
                 f"{name!r} cannot name a host. Use a name with no slash or leading dot."
             )
-        _parsed("the host", _Given(host.ssh, "--on"), _destination)
+        _parsed("the host", _Given(host.ssh, "--on"), checks.destination)
         return host
 
     def paths(self, is_on_host: bool = False) -> dict[str, str]:
         """A host knows its own disks better than a project's file that came from elsewhere."""
         table = self._tables["paths",] | (self._own_paths if is_on_host else {})
-        return {
-            name: os.path.normpath(
-                os.path.join(given.folder, expanded(_parsed(name, given, _folder)))
-            )
-            for name, given in table.items()
-        }
+        return {name: _path(name, given) for name, given in table.items()}
+
+
+def _path(name: str, given: _Given) -> str:
+    return os.path.normpath(
+        os.path.join(given.folder, expanded(_parsed(name, given, checks.folder)))
+    )
 
 
 def expanded(folder: str) -> str:
@@ -242,7 +154,7 @@ def _site(name: str, table: dict[str, _Given], header: str) -> SiteSettings:
     if name in (LOCAL, ALLOCATION, ""):
         raise UsageError(f"{header}: a batch site cannot be called {name!r}. Choose another name.")
     chosen = table.get("scheduler", _Given(name, header))
-    scheduler = _parsed("scheduler", chosen, _word)
+    scheduler = _parsed("scheduler", chosen, checks.word)
     if scheduler not in schedulers.BUILT_IN and scheduler not in schedulers.names():
         known = schedulers.names()
         cure = suggest(scheduler.lower(), known) or f" There are {', '.join(known)}."
@@ -251,12 +163,12 @@ def _site(name: str, table: dict[str, _Given], header: str) -> SiteSettings:
         raise UsageError(f"{chosen.place}: unknown scheduler {scheduler!r}.{cure}")
     site = SiteSettings(name, scheduler, places={key: it.place for key, it in table.items()})
     for key, given in table.items():
-        if key in _OF_A_SITE:
-            setattr(site, key, _parsed(key, given, _OF_A_SITE[key]))
+        if key in checks.OF_A_SITE:
+            setattr(site, key, _parsed(key, given, checks.OF_A_SITE[key]))
         elif key in (own := schedulers.load(scheduler).options):
-            site.options[key] = _parsed(key, given, _word)
+            site.options[key] = _parsed(key, given, checks.word)
         else:
-            raise _unknown(key, given, [*_OF_A_SITE, *own])
+            raise _unknown(key, given, [*checks.OF_A_SITE, *own])
     return site
 
 
@@ -264,14 +176,14 @@ def _parsed(name: str, given: _Given, parse: Callable[[Any], Any]) -> Any:
     try:
         return parse(given.value)
     except ValueError as wanted:
-        found = "" if name == "setup" else f", not {given.value!r:.80}"  # it may hold a secret
+        found = (
+            "" if name in ("setup", "command", "webhook") else f", not {given.value!r:.80}"
+        )  # it may hold a secret
         raise UsageError(f"{given.place}: {name} must be {wanted}{found}.") from None
 
 
 def _unknown(name: str, given: _Given, known: Iterable[str]) -> UsageError:
-    if name in _NOT_BUILT:
-        return UsageError(f"{given.place}: {name} is not available in this version. Remove it.")
-    if name in _OF_A_SITE:
+    if name in checks.OF_A_SITE:
         cure = " It belongs under a line such as [sites.cluster]."
     elif name == "ask_above":
         cure = " It belongs at the top of the file, above every table."

@@ -51,6 +51,13 @@ class TaskFailed(SennitError):
         return f"{self.path or 'The workflow'} failed: {self.message}"
 
 
+class Paused(TaskFailed):
+    """The run stopped feeding, since every task was failing."""
+
+    def __str__(self) -> str:
+        return self.message
+
+
 class TimedOut(TaskFailed, TimeoutError):
     """A failure whose cause is `timeout`."""
 

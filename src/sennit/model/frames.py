@@ -3,7 +3,7 @@
 Orders go to the worker. Reports go into the worker's spool, and from there into the journal.
 """
 
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
 
@@ -80,6 +80,28 @@ class Gpu(Data, frozen=True):  # type: ignore[misc]
     cards: tuple[str, ...] = ()  # once it has them
 
 
+Verdict = Literal["retry", "fail", "stage", "note"]
+
+
+class Rule(Data, frozen=True):  # type: ignore[misc]
+    pattern: str
+    verdict: Verdict = "fail"
+    name: str = ""
+    files: str = ""  # a pattern for the outputs to scan, in place of the streams
+    retries: int = 3
+
+
+class Findings(Data):
+    """What the rules found in an attempt's logs."""
+
+    verdict: str = ""  # "retry" or "fail", with the rule and the line that gave it
+    rule: str = ""
+    line: str = ""
+    retries: int = 0
+    stages: list[str] = []
+    fields: dict[str, str] = {}
+
+
 class Start(Data, tag="start"):
     ticket: int  # names this attempt; never reused in a run
     path: str
@@ -103,6 +125,11 @@ class Start(Data, tag="start"):
     container: str = ""
     cards: int = 0  # on each node of a pilot
     spread: int = 1  # nodes among which a batch job's cpus are divided
+    scan: tuple[Rule, ...] = ()
+    scratch: str | None = None  # the folder in which to make its own; empty for the usual one
+    kept: "Ended | None" = None  # an attempt that only failed to bring its outputs back
+    near: str = ""  # a host that it prefers
+    anywhere: bool = False  # also on a host that is set aside
 
 
 class Cancel(Data, tag="cancel"):
@@ -146,6 +173,10 @@ class Ended(Data, tag="ended"):
     changed: tuple[str, ...] = ()  # watched files that changed while it ran
     cards: tuple[str, ...] = ()
     why_cpu: str = ""  # if it was the CPU form that ran
+    findings: Findings | None = None
+    transfer: float = 0  # seconds to bring its outputs back from a scratch folder
+    kept: str = ""  # a folder with the outputs that could not be, or else with its logs
+    host: str = ""  # of a job that never started its task
 
     @property
     def succeeded(self) -> bool:

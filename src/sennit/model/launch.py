@@ -2,10 +2,17 @@
 
 import msgspec
 
+from sennit.model.frames import Rule
 from sennit.model.hosts import Client
 from sennit.model.layout import Layout
 from sennit.model.records import Param
 from sennit.model.sites import LOCAL, GpuSettings, SiteSettings
+
+
+class Notify(msgspec.Struct, frozen=True):
+    command: str | tuple[str, ...] = ""
+    webhook: str = ""
+    on: tuple[str, ...] = ("done", "failed", "stopped", "paused")
 
 
 class Launch(msgspec.Struct):
@@ -27,6 +34,12 @@ class Launch(msgspec.Struct):
     submitted: dict[str, bytes] = {}  # in a job of `submit`: the user's code, by file
     target: str = ""  # set by `retarget`
     paths: dict[str, str] = {}
+    catalogs: dict[str, str] = {}
+    scan: tuple[Rule, ...] = ()
+    notify: Notify = Notify()
+    retried: tuple[str, ...] | None = None  # with `retry`: only these tasks
+    dispatch: bool = False  # also if the workflow asks only to be planned
+    is_detached: bool = False  # so it stays if it pauses itself
     on: str = ""  # the host that is to run the engine
     send: tuple[str, ...] = ()
     client: Client | None = None  # set on that host

@@ -3,9 +3,11 @@
 import contextlib
 import operator
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
+from sennit.model import rules
 from sennit.model.errors import UsageError, suggest
 from sennit.model.frames import ALL
 from sennit.model.units import parse_duration, parse_size
@@ -120,6 +122,22 @@ def _container(value: Any) -> str:
     return image
 
 
+def _scratch(value: Any) -> str | bool:
+    with contextlib.suppress(ValueError):
+        return value if isinstance(value, bool) else parse_path(value)
+    raise ValueError("True, False, or the folder in which to make the task's own")
+
+
+def _host(value: Any) -> str:
+    if not is_host_name(value):
+        raise ValueError("the name of a node, as its scheduler has it")
+    return str(value)
+
+
+def is_host_name(value: Any) -> bool:
+    return isinstance(value, str) and bool(re.fullmatch(r"\w[\w.-]*", value, re.ASCII))
+
+
 class Option(NamedTuple):
     parse: Callable[[Any], Any]
     schema: dict[str, Any]
@@ -160,11 +178,13 @@ OPTIONS = {
     "gpu_wait": Option(parse_duration, _AMOUNT),
     "cpu_fallback": Option(_cpu_form, {"type": ["boolean", "string", "array"]}),
     "container": Option(_container, {"type": "string"}),
+    "scratch": Option(_scratch, {"type": ["boolean", "string"]}),
+    "scan": Option(rules.parse_rules, {"anyOf": [{"const": False}, _one_or_more(rules.SCHEMA)]}),
+    "prefer_host": Option(_host, _TEXT),
     "limit": Option(whole(1), {"type": "integer", "minimum": 1}),
 }
 FILE_OPTIONS = frozenset({"inputs", "outputs", "stdin", "stdout", "stderr"})
 GPU_OPTIONS = frozenset({"gpus", "gpu_memory", "prefer_gpu", "gpu_wait", "cpu_fallback"})
-_NOT_BUILT = "scratch scan"
 
 
 def parse_options(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -183,8 +203,6 @@ def parse_options(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _unknown(name: str) -> UsageError:
-    if name in _NOT_BUILT.split():
-        return UsageError(f"The option {name!r} is not available in this version. Remove it.")
     known = ["name", "after", *OPTIONS]
     cure = suggest(name, known) or (
         f" The options are {', '.join(known)}. "

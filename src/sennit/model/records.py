@@ -5,7 +5,7 @@ They are a stored format: see "Changing the format" in docs/architecture.md befo
 
 from typing import Literal
 
-from sennit.model.frames import Content, Data, Ended, Released, Started
+from sennit.model.frames import Content, Data, Ended, Released, Rule, Started
 from sennit.model.states import Cause, Kind, RunState, State
 
 EPOCH = 2**32  # tickets and stamps are EPOCH * (the number of the pass) + a count
@@ -44,6 +44,9 @@ class Spec(Data):
     limit: int = 0
     site: str = ""
     gpus: int = 0
+    scan: tuple[Rule, ...] | None = None  # its own rules; empty if it is not to be scanned
+    logs: tuple[str, ...] = ()  # the files that its streams go to
+    has_scratch: bool = False
 
 
 class Added(Data, tag="added"):
@@ -75,6 +78,7 @@ class Attempt(Data, tag="attempt"):
     original: "Attempt | None" = None  # then, the recipe, inputs and scripts that it really had
     pilot: str = ""  # the token of the pilot that it was handed to
     nodes: dict[int, int] | None = None  # ... and its ranks on each node there
+    excused: bool = False  # its failure was its host's
 
 
 class Param(Data):
@@ -256,6 +260,18 @@ class Requeued(Data, tag="requeued"):
     ended: Ended
 
 
+class Excused(Data, tag="excused"):
+    path: str
+    tickets: list[int]
+
+
+class Kept(Data, tag="kept"):
+    """What a run must not lose with the files that it came from, such as a plan of jobs."""
+
+    key: str
+    data: bytes
+
+
 class Clock(Data, tag="clock"):
     stamp: int
 
@@ -286,5 +302,7 @@ Record = (
     | Handed
     | Settled
     | Requeued
+    | Excused
+    | Kept
     | Clock
 )

@@ -12,7 +12,7 @@ from sennit.core.pace import Pace
 from sennit.model.frames import Ended, Released, Start
 from sennit.model.records import Attempt, Moved, Record, Settled, Submitted
 from sennit.model.sites import AT_SITE, SiteSettings
-from sennit.model.units import format_duration, plural, some
+from sennit.model.units import plural, some
 from sennit.sites import script
 from sennit.sites.base import Books
 from sennit.sites.cancels import Cancels
@@ -29,11 +29,11 @@ from sennit.sites.schedulers.base import (
     Unfamiliar,
 )
 from sennit.sites.schedulers.calling import Caller
-from sennit.sites.submitting import explain_rejection, request_for
+from sennit.sites.submitting import explain_rejection, request_for, second_best
 from sennit.sites.tracked import Tracked
 from sennit.sites.troubles import Troubles
 from sennit.system import files
-from sennit.system.slot import NEWS, Slot
+from sennit.system.slot import AVOIDS, NEWS, Slot
 
 LONGEST_STOP = 120  # times the site's `poll`
 LONGEST_WAIT = 10  # seconds for which a starting or leaving engine waits for a call
@@ -66,7 +66,8 @@ class BatchSite:
         self._unanswered: set[str] = set()  # tokens that the scheduler may or may not have
         self._waiting: set[Tracked] = set()
         self._closing: set[Tracked] = set()
-        self._impatient: dict[int, tuple[Start, float]] = {}  # with when each gives up on a GPU
+        self._impatient: dict[int, tuple[Start, float]] = {}  # second bests, and from when
+        self._avoided: set[str] = set()
         self._settled: list[str] = []
         self._submitting = ""
         self._has_accepted = self._accounts_are_slow = False
@@ -133,6 +134,9 @@ class BatchSite:
             self._cancelled_at = self._clock()
         self._errands.wake()
 
+    def avoid(self, hosts: set[str]) -> None:
+        self._avoided = hosts
+
     def recall(self) -> None:
         """It does not wait for the scheduler, whose being down may be the very reason."""
         self.release_unsent(list(self._unsent))
@@ -155,7 +159,7 @@ class BatchSite:
         self._cancels.finish()
         self._read_news()
         self._conclude()
-        self._give_up_on_gpus()
+        self._settle_for_less()
         self._cancels.call_if_due(self._clock())
         if not self._errands.is_busy:
             self._call_scheduler()
@@ -231,16 +235,14 @@ class BatchSite:
             elif not job.record and job.gone_since is None and not job.cancelled:
                 self._closing.discard(job)
 
-    def _give_up_on_gpus(self) -> None:
+    def _settle_for_less(self) -> None:
         now = self._clock()
         for ticket in [it for it, (_, deadline) in self._impatient.items() if deadline <= now]:
             order, job = self._impatient.pop(ticket)[0], self._jobs.get(ticket)
-            assert order.gpu
             if job and not (job.began or job.cancelled) and job.revoke():
                 self._cancels.add([job.id])
                 self._close(job, None)
-                why = f"no GPU job began in {format_duration(order.gpu.wait or 0)}"
-                self._unsent[ticket] = replace(order, gpu=replace(order.gpu, why_none=why))
+                self._unsent[ticket] = order
 
     def _close(self, job: Tracked, report: Ended | Released | None) -> None:
         self._records += filter(None, [report])
@@ -270,17 +272,19 @@ class BatchSite:
 
     def _submit(self) -> None:
         site, most = self.settings, self._largest()
-        request, orders = request_for(site, self._unsent.values(), most)
+        request, orders = request_for(site, self._unsent.values(), most, self._avoided)
         token = request.token
         submission = Submitted(token, site.name, site.scheduler, [it.ticket for it in orders])
         self._books.check_lease()
         folder = script.write(self._layout, token, site, self._scheduler, orders)
+        if request.avoid:
+            files.replace(f"{folder}/{AVOIDS}", b"")
         self._books.record(submission)
         self._books.persist()  # from here on, any engine can find the jobs by their token
         for order in orders:
             del self._unsent[order.ticket]
-            if request.gpus and order.gpu and order.gpu.wait is not None:
-                self._impatient[order.ticket] = order, self._clock() + order.gpu.wait
+            if fallback := second_best(site, request, order):
+                self._impatient[order.ticket] = fallback[0], self._clock() + fallback[1]
         self._track(submission, request.seconds)
         self._submitting = token
 
@@ -317,6 +321,9 @@ class BatchSite:
 
     def _on_refused(self, request: Request, orders: list[Start], error: Busy | Rejected) -> None:
         may_pass = isinstance(error, Busy) or (isinstance(error, TooMany) and request.count > 1)
+        if not may_pass and (request.near or request.avoid):  # it may be those that it minds
+            orders = [replace(it, near="", anywhere=not request.near) for it in orders]
+        may_pass |= bool(request.near or request.avoid)
         message, again = explain_rejection(self.settings, request, error), {}
         for number, job in list(self._arrays[request.token].items()):
             if job.began or not job.revoke():  # it has started, whatever the scheduler says
@@ -332,7 +339,7 @@ class BatchSite:
         if isinstance(error, Busy):
             self._pace.refused(self._clock(), request.count)
             self._troubles.note("submit", "takes no more jobs for now, so the rest wait", error)
-        elif may_pass:
+        elif isinstance(error, TooMany) and request.count > 1:
             self._largest_array = request.count // 2
 
     def _poll(self) -> None:

@@ -2,11 +2,11 @@
 
 import contextlib
 import os
-import re
 from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
+from sennit.core.health import stem_of
 from sennit.core.packing import SHORT, Booking, Need, Node, Packer, Pool
 from sennit.model.frames import (
     Cancel,
@@ -31,13 +31,10 @@ from sennit.system.slot import SILENCE, Slot
 from sennit.system.spool import Spool, Tail
 
 UNCOUNTED = 1 << 30  # cards, where only the worker can find out
-_STEM = re.compile(r"\s*(\S*(?:python|sh|Rscript|julia|perl)[\d.]*\s+)?\S*")
 
 
 def need_of(order: Start) -> Need:
-    """A command's kind is its program, or the script that an interpreter is given."""
-    text = order.command if isinstance(order.command, str) else " ".join((order.command or ())[:2])
-    kind = repr(order.code) if order.code else _STEM.match(text)[0]  # type: ignore[index]
+    kind = repr(order.code) if order.code else stem_of(order.command or "")
     if (gpu := order.gpu) and gpu.count and not gpu.why_none:  # it has one node
         # One that may share a card, or do without, is its worker's to judge.
         is_firm = gpu.wait is None and gpu.policy != "memory" and (gpu.policy or not gpu.memory)
@@ -45,7 +42,7 @@ def need_of(order: Start) -> Need:
             kind, order.cpus, 1, order.memory, order.seconds, abs(gpu.count) * bool(is_firm)
         )
     ranks, cpus = (order.mpi.ranks, order.mpi.cpus) if order.mpi else (1, order.cpus)
-    return Need(kind, cpus, ranks, -(-order.memory // ranks), order.seconds)
+    return Need(kind, cpus, ranks, -(-order.memory // ranks), order.seconds, near=order.near)
 
 
 class Pilot(Pool):
@@ -54,6 +51,11 @@ class Pilot(Pool):
         self.token, self.members = token, dict[int, Member]()
         self.has_worked = self.is_dismissed = False
         self.idle_since = now
+
+    @property
+    def has_come(self) -> bool:
+        """It has a living worker, if only on a host that is set aside."""
+        return any(it.hello and not it.is_closed for it in self.members.values())
 
 
 class Member(Node):
@@ -81,6 +83,7 @@ class Crew:
         self._began: dict[int, float] = {}
         self._late: list[tuple[Ended, float]] = []
         self._to_tell: dict[Member, None] = {}
+        self._avoided: set[str] = set()
         self._next_round = 0.0
         self.stirred, self.typical_seconds = 0.0, 0.0
 
@@ -192,6 +195,17 @@ class Crew:
         for member in dict.fromkeys(self.holders.values()):
             self._tell(member, Recall())
 
+    def avoid(self, hosts: set[str]) -> None:
+        before, self._avoided = self._avoided, hosts
+        for member in (it for pilot in self.pilots.values() for it in pilot.members.values()):
+            if member.host in hosts - before:
+                self.packer.remove(member)
+                self._tell(member, Recall())
+            elif member.host in before - hosts and not (
+                member.is_closed or member.pilot.is_dismissed
+            ):
+                self.packer.add(member)
+
     def dismiss(self, pilot: Pilot, now: float) -> None:
         for member in pilot.members.values():
             self.packer.remove(member)
@@ -241,7 +255,9 @@ class Crew:
             shape = self._site.pilot
             member.free[2] += hello.cards or (shape and shape.gpus) or UNCOUNTED
             member.pilot.deadline, member.pilot.idle_since = now + hello.seconds, now
-            self.packer.add(member)
+            member.host = hello.host
+            if hello.host not in self._avoided:
+                self.packer.add(member)
             self._tell_capacity(member)
 
     def _on_ended(self, member: Member, ended: Ended, now: float) -> None:

@@ -15,7 +15,7 @@ from sennit.model.sites import ALLOCATION, AT_SITE, LOCAL, SiteSettings
 from sennit.sites.base import Books, Site
 from sennit.sites.local import LocalSite
 from sennit.system import files
-from sennit.system.slot import NEWS, wind_down
+from sennit.system.slot import ASIDE, NEWS, wind_down
 
 if TYPE_CHECKING:
     from sennit.sites.batch import BatchSite
@@ -28,6 +28,7 @@ class Sites:
         self.local = LocalSite(books, size)
         # By name, scheduler and whether it has pilots: settings may change under adopted jobs.
         self._batch: dict[tuple[str, str, bool], BatchSite | PilotSite] = {}
+        self._avoided: dict[str, set[str]] = {}
         self._limits: dict[str, dict[str, int]] = {}  # by site, or under "" for all
         own = self._settings[ALLOCATION].pilot if ALLOCATION in self._settings else None
         self._leave_at = time.monotonic() + (
@@ -39,6 +40,7 @@ class Sites:
         """Take over the jobs of earlier engines."""
         history = self._books.history
         self._sweep_jobs()
+        files.remove(self._books.layout.at("jobs", ASIDE))
         submitted = {ticket for it in history.submissions.values() for ticket in it.tickets}
         held = {
             ticket
@@ -48,7 +50,7 @@ class Sites:
         if unsent := sorted(held - submitted):
             self._books.record(Released(unsent))
         for submission in list(history.submissions.values()):
-            site = self._settings_of(submission.site)
+            site = self.settings_of(submission.site)
             if site.scheduler != submission.scheduler:
                 site = SiteSettings(submission.site, submission.scheduler)
             self._open(site, has_pilots=submission.tickets[0] < 0).adopt(submission)
@@ -60,7 +62,7 @@ class Sites:
         """For a site that may have been added to the settings since the engine read them."""
         self._settings.setdefault(site.name, site)
 
-    def _settings_of(self, name: str) -> SiteSettings:
+    def settings_of(self, name: str) -> SiteSettings:
         return self._settings.get(name) or SiteSettings(name, name)
 
     def _open(self, site: SiteSettings, has_pilots: bool = False) -> "BatchSite | PilotSite":
@@ -78,7 +80,7 @@ class Sites:
         return self._batch[key]
 
     def _remote(self, name: str) -> "BatchSite | PilotSite":
-        site = self._settings_of(name)
+        site = self.settings_of(name)
         return self._open(site, has_pilots=site.pilot is not None)
 
     def window(self, name: str) -> int:
@@ -102,6 +104,16 @@ class Sites:
 
     def _limits_of(self, name: str) -> dict[str, int]:
         return self._limits.get("", {}) | self._limits.get(name, {})
+
+    def avoid(self, name: str, hosts: set[str]) -> None:
+        """Jobs that are queued already read the list, and give their tasks back."""
+        self._avoided[name] = hosts
+        everywhere = "\n".join(sorted(set().union(*self._avoided.values())))
+        files.make_folder(self._books.layout.at("jobs"))
+        files.replace(self._books.layout.at("jobs", ASIDE), everywhere.encode())
+        for site in self._batch.values():
+            if site.settings.name == name:
+                site.avoid(hosts)
 
     def cancel(self, attempts: Sequence[Attempt]) -> None:
         self.local.cancel(attempts)

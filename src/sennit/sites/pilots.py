@@ -111,6 +111,11 @@ class PilotSite:
         self._cancelled_at = self._clock()
         self._errands.wake()
 
+    def avoid(self, hosts: set[str]) -> None:
+        self._jobs.avoid(hosts)
+        self._crew.avoid(hosts)
+        self._errands.wake()
+
     def recall(self) -> None:
         self.release_unsent()
         self._crew.recall()
@@ -205,7 +210,7 @@ class PilotSite:
         self._wanted_since = min(self._wanted_since, now) if crew.orders else math.inf
         self._unwanted_since = math.inf if crew.orders else min(self._unwanted_since, now)
         kept = {ticket: it for ticket, it in self._asked.items() if not (it and it.is_dismissed)}
-        coming = [ticket for ticket, it in kept.items() if not it or not it.nodes]
+        coming = [ticket for ticket, it in kept.items() if not it or not it.has_come]
         if self.settings.name != ALLOCATION:
             for ticket, pilot in kept.items():
                 if self._is_surplus(pilot, now):
@@ -227,10 +232,10 @@ class PilotSite:
                 self._ask()
 
     def _is_surplus(self, pilot: Pilot | None, now: float) -> bool:
-        if not pilot or not pilot.nodes:
+        if not pilot or not pilot.has_come:
             return now - self._unwanted_since > self._shape.idle and not (pilot and pilot.held)
         # With tasks waiting that it cannot take, it is only in the way of one that could.
-        is_useless = len(pilot.nodes) >= self._shape.nodes and self._crew.orders
+        is_useless = len(pilot.members) >= self._shape.nodes and self._crew.orders
         idle = now - max(pilot.idle_since, self._wanted_since if is_useless else 0)
         is_free = not pilot.held and self._books.is_committed()
         return is_free and idle > min(

@@ -56,7 +56,7 @@ cd "$sennit_folder" || exit
 exec </dev/null >>"$sennit_index.log" 2>&1
 {login}
 sennit_fail() {{
-    echo "$1 $2" >"$sennit_folder/$sennit_index.failed"
+    echo "$1 $2 $sennit_host" >"$sennit_folder/$sennit_index.failed"
     touch "$sennit_folder/../{NEWS}/{token}.$sennit_index" 2>/dev/null
     exit 1
 }}

@@ -3,15 +3,18 @@
 import itertools
 import os
 import shlex
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from msgspec.structs import replace
 
 from sennit.model.frames import Start
+from sennit.model.options import is_host_name
 from sennit.model.sites import SiteSettings
 from sennit.model.units import format_duration, format_size, plural
 from sennit.sites.schedulers.base import Request
 from sennit.sites.script import SCRIPT
+
+FOR_A_HOST = 600  # times the site's `poll`
 
 
 def new_token() -> str:
@@ -26,14 +29,14 @@ def cards_for(site: SiteSettings, order: Start) -> int:
 
 
 def request_for(
-    site: SiteSettings, orders: Iterable[Start], most: int
+    site: SiteSettings, orders: Iterable[Start], most: int, avoided: Collection[str] = ()
 ) -> tuple[Request, list[Start]]:
     """For the first of the orders, and those that can share an array with it."""
 
     def shape(order: Start) -> object:
         ranks = order.mpi and order.mpi.ranks
         amounts = order.cpus, order.spread, order.memory, order.seconds
-        return amounts, order.native, ranks, cards_for(site, order)
+        return amounts, order.native, ranks, cards_for(site, order), order.near, order.anywhere
 
     rest = iter(orders)
     first = next(rest)
@@ -61,8 +64,20 @@ def request_for(
         account=site.account,
         native=(*site.native, *native),
         options=site.options,
+        near=first.near if is_host_name(first.near) and first.near not in avoided else "",
+        avoid=() if first.anywhere else sorted(filter(is_host_name, avoided)),
     )
     return request, array
+
+
+def second_best(site: SiteSettings, request: Request, order: Start) -> tuple[Start, float] | None:
+    """What to submit in its place if it has not started after so many seconds."""
+    if request.near:
+        return replace(order, near=""), FOR_A_HOST * site.poll
+    if request.gpus and order.gpu and order.gpu.wait is not None:
+        why = f"no GPU job began in {format_duration(order.gpu.wait)}"
+        return replace(order, gpu=replace(order.gpu, why_none=why)), order.gpu.wait
+    return None
 
 
 def explain_rejection(site: SiteSettings, request: Request, words: Exception) -> str:

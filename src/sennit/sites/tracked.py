@@ -172,12 +172,14 @@ class Tracked:
 
     def _overruled(self, record: Ended | Released | None, cause: Cause, message: str) -> Ended:
         ended = record if isinstance(record, Ended) else Ended(self.ticket, self.began)
-        return replace(ended, cause=cause, message=message, stopped=False, result=b"")
+        host = self.seen.host if self.seen else ""
+        return replace(ended, cause=cause, message=message, stopped=False, result=b"", host=host)
 
     def _failed_to_start(self) -> Ended | None:
         try:
             with open(self.slot.file("failed")) as file:
-                status, line = map(int, file.read().split())
+                words = file.read().split()
+            status, line = map(int, words[:2])
         except (FileNotFoundError, ValueError):
             return None
         site = self._site
@@ -185,7 +187,9 @@ class Tracked:
         place = f" ({site.places[setting]})" if setting in site.places else ""
         what = f"line {line} of the site's setup" if line else "starting Python on the node"
         message = f"{what}{place} failed with status {status}{self._output()}"
-        return Ended(self.ticket, exit_code=status, cause="exit", message=message)
+        return Ended(
+            self.ticket, exit_code=status, cause="exit", message=message, host="".join(words[2:3])
+        )
 
     def _output(self) -> str:
         with contextlib.suppress(OSError), open(self.slot.file("log"), errors="replace") as log:

@@ -19,6 +19,7 @@ class Request(msgspec.Struct):
     action: Action
     generation: int = 0  # a request that its engine did not live to read is not for the next one
     cause: str | None = None
+    paths: tuple[str, ...] | None = None  # to retry
     site: str = ""
     settings: SiteSettings | None = None
     limits: dict[str, int] = {}

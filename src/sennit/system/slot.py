@@ -17,6 +17,8 @@ ENGINE = "engine"
 SILENCE = 60.0  # seconds without an order, after which an idle node leaves its pilot
 PARENT_VARIABLE = "SENNIT_PILOT"  # its process id, for the workers that it starts
 NEWS = "news"  # a folder of markers, so that an engine need not look at every job
+ASIDE = ".aside"  # the hosts that are to start nothing
+AVOIDS = "avoids"  # marks a submission that was made since
 
 
 class Slot(NamedTuple):
@@ -69,6 +71,14 @@ class Slot(NamedTuple):
 def starts_in(reports: list[Report]) -> int:
     """Each start of a job reports once that it has started its task, or given it back."""
     return sum(isinstance(report, Started | Released) for report in reports)
+
+
+def read_aside(layout: Layout) -> list[str]:
+    try:
+        with open(layout.at("jobs", ASIDE)) as file:
+            return file.read().split()
+    except FileNotFoundError:
+        return []
 
 
 def wind_down(length: float) -> float:

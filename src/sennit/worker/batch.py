@@ -9,13 +9,14 @@ import itertools
 import os
 import signal
 import sys
+import time
 
 import msgspec
 
 from sennit.model.frames import Capacity, Closed, Ended, Released, Start, encode_lines
 from sennit.model.layout import STREAMS, Layout, log_file
 from sennit.system import content
-from sennit.system.slot import Slot, starts_in
+from sennit.system.slot import AVOIDS, Slot, read_aside, starts_in
 from sennit.system.spool import Spool
 from sennit.worker import outputs
 from sennit.worker.single import ENDING, SingleWorker
@@ -28,7 +29,7 @@ def main(root: str, name: str, token: str, index: str, job: str, host: str, wait
         return 0  # it is a copy, or the engine has taken the task back
     with open(slot.layout.at("jobs", token, "orders"), "rb") as orders:
         order = msgspec.json.decode(next(itertools.islice(orders, slot.number, None)), type=Start)
-    if not _is_untouched(slot, order, start):
+    if _is_set_aside(slot, order, host, float(wait)) or not _is_untouched(slot, order, start):
         Spool(slot.file("spool")).append([Released([order.ticket])])
     else:
         order.attempt += start
@@ -36,6 +37,15 @@ def main(root: str, name: str, token: str, index: str, job: str, host: str, wait
     slot.announce()
     last = [it for it in slot.reports() if type(it) is not Closed][-1:]
     return int(not last or (type(last[0]) is Ended and not last[0].succeeded))
+
+
+def _is_set_aside(slot: Slot, order: Start, host: str, patience: float) -> bool:
+    """Where the scheduler could not be told to avoid this host, the job fills it for a while."""
+    if order.anywhere or host not in read_aside(slot.layout):
+        return False
+    if os.path.exists(slot.layout.at("jobs", slot.token, AVOIDS)):
+        time.sleep(patience)
+    return True
 
 
 def _is_untouched(slot: Slot, order: Start, start: int) -> bool:

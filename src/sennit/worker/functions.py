@@ -56,7 +56,7 @@ class Functions:
     def call(self, root: str, order: Start) -> Any:
         assert order.code
         function = self.load(order.code)
-        os.chdir(f"{root}/{order.cwd}")
+        os.chdir(order.cwd if order.cwd[:1] == "/" else f"{root}/{order.cwd}")
         results[:] = map(self.value, order.results or ())
         arguments, keywords = self.value(order.arguments)
         try:

@@ -9,8 +9,10 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from sennit.model.frames import Ended, Handover, LineDecoder, Start, encode_lines
-from sennit.model.layout import STREAMS
+from sennit.model.layout import STREAMS, Layout
 from sennit.model.units import format_duration
 from sennit.system import blobs, files
 from sennit.worker.capture import Capture
@@ -18,6 +20,7 @@ from sennit.worker.outputs import Inspection
 
 if TYPE_CHECKING:
     from sennit.worker.ranks import Ranks
+    from sennit.worker.scratch import Scratch
 
 GRACE = 5.0  # seconds from TERM to KILL
 LINGER = 1.0  # for what a task left in the background to finish writing
@@ -39,6 +42,7 @@ class Job:
         self._strays: set[int] = set()  # further groups that its processes have made
         self.pipes: dict[int, str] = {}  # those still open, with the stream that each carries
         self.runner: Warm | None = None
+        self.scratch: Scratch | None = None
         self.ranks: Ranks | None = None  # of a Python task with `mpi` or a container
         self.captures: dict[str, Capture] = {}
         self.began = time.time()
@@ -47,6 +51,26 @@ class Job:
         self.ended: Ended | None = None  # set when its leader is gone; others may linger
         self.signals = [signal.SIGTERM, signal.SIGKILL]  # those not yet sent
         self.verdict = ""  # "stopped" or "timeout", if we ended it
+
+    def prepare(self, layout: Layout) -> None:
+        """It has ended already if there is no process to start."""
+        order = self.order
+        if order.scratch is not None:
+            from sennit.worker.scratch import Scratch
+
+            self.scratch = Scratch(layout, order)
+            if order.kept and self.scratch.reopen(order.kept.kept):
+                self.ended = replace(
+                    order.kept, ticket=order.ticket, cause=None, message="", kept=""
+                )
+                self.ended.began = self.began
+                return
+        if order.gpu and order.gpu.why_none and not order.gpu.form:
+            cure = "Give it a cpu_fallback, or run it where there is such a card"
+            self.ended = Ended(order.ticket, self.began, cause="rejected")
+            self.ended.message = f"{order.gpu.why_none}. {cure}"
+        elif self.scratch:
+            self.order = self.scratch.enter(order)
 
     @property
     def has_filters(self) -> bool:

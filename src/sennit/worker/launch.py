@@ -93,7 +93,7 @@ class Launcher:
 
     def spawn(self, order: Start, stdout: int, stderr: int) -> int:
         """Start the command as the leader of a new process group."""
-        folder = f"{self._root}/{order.cwd}" if order.cwd else self._root
+        folder = os.path.join(self._root, order.cwd) if order.cwd else self._root
         variables = self.environment(order)
         variables[b"PWD"] = os.fsencode(folder)
         variables[b"SENNIT_TASK"] = order.path.encode()

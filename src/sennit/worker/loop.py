@@ -32,6 +32,7 @@ from sennit.system import blobs
 from sennit.system.spool import Spool, Tail
 from sennit.worker import launch, outputs
 from sennit.worker.backlog import Backlog
+from sennit.worker.epilogue import Epilogue
 from sennit.worker.jobs import (
     HANDLED,
     LINGER,
@@ -50,13 +51,12 @@ ENGINE = 0  # the socket
 TICK = 0.02  # seconds between looks at deadlines, and at most between doorbells
 SLOW_TICK = 0.25  # ... between publications of running tasks' logs, and looks at the inbox
 HEARTBEAT = 5.0
-HASH_AT_ONCE = 1 << 20  # bytes; more are hashed by a child, so that the loop goes on
 SPARE_DESCRIPTORS = 32
 
 
 class Worker:
     def __init__(self, layout: Layout, name: str) -> None:
-        self._root, self._state, self._name = layout.root, layout.state, name
+        self._layout, self._root, self._state, self._name = layout, layout.root, layout.state, name
         self._spool = Spool(layout.worker_file(name, "spool"))
         self._inbox: Tail[Order] = Tail(layout.worker_file(name, "inbox"), Order)
         self._orders: LineDecoder[Order] = LineDecoder(Order)
@@ -66,7 +66,7 @@ class Worker:
         self._desk: Desk | None = None
         self._jobs: dict[int, Job] = {}  # by process group
         self._reading: dict[int, Job] = {}  # by pipe or channel
-        self._hashing: dict[int, Job] = {}  # by the id of the child that hashes for it
+        self._finishing: dict[int, Job] = {}  # by the id of the child that runs its epilogue
         self._reports: list[Report] = []
         self._poll = select.poll()
         self._attached = True
@@ -79,7 +79,7 @@ class Worker:
     def run(self) -> None:
         signals = self._listen()
         gc.freeze()
-        while self._attached or self._jobs or self._hashing:
+        while self._attached or self._jobs or self._finishing:
             census.cache_clear()
             for fd, _ in self._poll.poll(self._patience()):
                 if fd == signals:
@@ -197,13 +197,11 @@ class Worker:
         self._reports.append(Started(order.ticket, job.began))
         self._write_reports()
         try:
-            if order.gpu and order.gpu.why_none and not order.gpu.form:
-                cure = "Give it a cpu_fallback, or run it where there is such a card"
-                job.ended = Ended(order.ticket, job.began, cause="rejected")
-                job.ended.message = f"{order.gpu.why_none}. {cure}"
+            job.prepare(self._layout)
+            if job.ended:
                 self._finish(job)
                 return
-            launch.make_folders(self._root, order)
+            launch.make_folders(self._root, order := job.order)
             if order.code and not (order.mpi or order.container):
                 self._pool.start(job, self._backlog)
             else:
@@ -293,9 +291,9 @@ class Worker:
             elif len(job.signals) == 2 and not job.has_filters:
                 job.deadline = time.monotonic() + LINGER
             self._next_tick = min(self._next_tick, time.monotonic() + TICK)
-        elif job := self._hashing.pop(pid, None):
+        elif job := self._finishing.pop(pid, None):
             if status:
-                message = "the process that hashed its outputs was killed"
+                message = "the process that checked its logs and outputs died"
                 self._reports.append(Ended(job.order.ticket, cause="lost", message=message))
             self._backlog.free(job.booking)
             self._news = self._endings = True
@@ -338,7 +336,7 @@ class Worker:
             self._obey(order)
         if not self._attached and now >= self._next_heartbeat:
             self._next_heartbeat = now + HEARTBEAT
-            running = [*self._jobs.values(), *self._hashing.values()]
+            running = [*self._jobs.values(), *self._finishing.values()]
             # A runner may be about to record the task before its current one.
             batches = [job.runner.batch[-2:] if job.runner else [job.order] for job in running]
             self._reports.append(Closed([order.ticket for batch in batches for order in batch]))
@@ -358,23 +356,22 @@ class Worker:
             self._launcher.end_container(job.order, was_cut_short=not ended.succeeded)
         if self._desk:
             self._desk.release([job.order.ticket])
-        if job.inspection:
-            size = job.inspection.look(ended)
-            job.inspection.require_outputs(ended)
-            if size > HASH_AT_ONCE:
-                self._hash_aside(job, job.inspection, ended)
+        if job.inspection or job.order.scan:
+            epilogue = Epilogue(self._layout, job, ended)
+            if epilogue.is_slow:
+                self._finish_aside(job, epilogue, ended)
                 return
-            job.inspection.hash(ended)
+            epilogue.run()
         self._backlog.free(job.booking)
         self._report_ending(ended)
 
-    def _hash_aside(self, job: Job, inspection: outputs.Inspection, ended: Ended) -> None:
+    def _finish_aside(self, job: Job, epilogue: Epilogue, ended: Ended) -> None:
         if pid := os.fork():
-            self._hashing[pid] = job
+            self._finishing[pid] = job
             return
         try:
             detach_from_worker({self._spool.fd})
-            inspection.hash(ended)
+            epilogue.run()
             self._spool.append([ended])
             os._exit(0)
         finally:

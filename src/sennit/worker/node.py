@@ -86,7 +86,7 @@ class NodeWorker(JobWorker):
             if not order.files or now > deadline or self._shows(order.files.watched):
                 self._accept(self._unready.pop(order.ticket)[0])
         self._lead = self._backlog.count
-        is_idle = not (self._jobs or self._hashing or self._backlog.count or self._unready)
+        is_idle = not (self._jobs or self._finishing or self._backlog.count or self._unready)
         is_idle &= not (self._desk and self._desk.waiting)
         if now > self._deadline or (is_idle and now > max(self._heard, self._stirred) + SILENCE):
             self._on_signals(bytes([signal.SIGTERM]))

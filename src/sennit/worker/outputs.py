@@ -1,9 +1,9 @@
 """A task's files, looked at before it starts and after it ends."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
-from sennit.model.frames import ABSENT, FOLDER, Ended, Files
+from sennit.model.frames import ABSENT, FOLDER, Content, Ended, Files
 from sennit.system import content
 
 
@@ -29,14 +29,14 @@ class Inspection:
         self._root, self._files = root, files
         self._before = signatures(root, files.outputs)
         self._after: dict[str, str] = {}
-        self._written: list[str] = []
+        self.written: list[str] = []
 
     def look(self, ended: Ended) -> int:
         """Find what was written, and return how many bytes there are to hash."""
         files, before = self._files, self._before
         after = self._after = dict.fromkeys(before, ABSENT) | signatures(self._root, files.outputs)
         declared = set(files.outputs)
-        self._written = [
+        self.written = [
             file for file in after if file in declared or after[file] != before.get(file, ABSENT)
         ]
         ended.changed = tuple(
@@ -44,11 +44,11 @@ class Inspection:
             for name, mark in files.watched.items()
             if name not in files.rewritten and content.mark(self._root, name) != mark
         )
-        return sum(content.size_in(after[file]) for file in self._written)
+        return sum(content.size_in(after[file]) for file in self.written)
 
-    def require_outputs(self, ended: Ended) -> None:
+    def require_outputs(self, ended: Ended, among: Iterable[str] | None = None) -> None:
         files, before, after = self._files, self._before, self._after
-        for output in files.outputs if ended.succeeded else ():
+        for output in (files.outputs if among is None else among) if ended.succeeded else ():
             if after[output] == ABSENT:
                 ended.cause = "missing-output"
                 ended.message = f"it did not write its output {output}"
@@ -59,9 +59,9 @@ class Inspection:
                     "If it may leave the file as it is, list the file in `inputs` too"
                 )
 
-    def hash(self, ended: Ended) -> None:
+    def hash(self, ended: Ended, known: Mapping[str, Content] = {}) -> None:
         ended.outputs = {
-            file: content.read_content(os.path.join(self._root, file))
-            for file in self._written
+            file: known.get(file) or content.read_content(os.path.join(self._root, file))
+            for file in (*self.written, *known)
             if content.is_recordable(file)
         }

@@ -80,7 +80,13 @@ class SingleWorker(JobWorker):
         time.sleep(SIGNAL_LAG)
         if self._signalled:  # the task may have had the signal first, and exited with 0
             job.verdict = job.verdict or "stopped"
-        elif job.order.files and job.ended and job.ended.succeeded and not job.verdict:
+        elif (
+            job.order.files
+            and not job.scratch
+            and job.ended
+            and job.ended.succeeded
+            and not job.verdict
+        ):
             self._await(job.order.files.outputs)
         super()._finish(job)
         self._detach()

@@ -26,7 +26,8 @@ def code_of(workflow: str, root: str) -> tuple[list[str], list[str]]:
     home = os.path.dirname(workflow)
     given = os.environ.get("PYTHONPATH", "").split(":")
     search = [home, *map(os.path.abspath, filter(None, given))]
-    found, pending = {workflow: None}, [workflow]
+    pending = [workflow] if os.path.isfile(workflow) else []
+    found = dict.fromkeys(pending)
     while pending:
         with open(file := pending.pop(), "rb") as opened:
             text = opened.read()

@@ -67,9 +67,7 @@ def preview(source: formats.Source, launch: Launch, observer: Quiet) -> Plan:
 
 def _as_file(source: formats.Source) -> tuple[str, str]:
     if not callable(source):
-        file, entry = formats.split(source)
-        formats.check_file(file)
-        return file, entry
+        return formats.split(source)
     file, name = python.file_of(source), getattr(source, "__name__", "")
     if not file or inspect.unwrap(source).__globals__.get(name) is not source:
         raise UsageError(
@@ -86,6 +84,11 @@ class _Departure:
         self._sends = [self._checked(it, root) for it in launch.send]
         place, settings = Place(root, launch.on), Settings(file, root)
         place.refuse_if_copied()
+        self._before = place.visits().get(launch.layout.name)
+        self._source = f"{name_on_host(file, root)}:{entry}"
+        source = f"{launch.layout.relative(file)}:{entry}"
+        if not (self._before and self._before.source == source):  # the run may have kept a copy
+            formats.check_file(file)
         earlier = place.twin
         host = (
             earlier.host
@@ -105,17 +108,13 @@ class _Departure:
         self._code, self._search = (
             [name_on_host(it, root) for it in part] for part in (code, search)
         )
-        self._source = f"{name_on_host(file, root)}:{entry}"
         self._launch = replace(
             launch, on="", send=(), client=Client(root, os.path.expanduser("~"), host.paths)
         )
         key = content.digest_of(
             wire.encode([self._source, self._launch, *map(content.signature, code)])
         )
-        visit = Visit(
-            f"{launch.layout.relative(file)}:{entry}", time.time(), launch.jobs, launch.site, key
-        )
-        self._before = place.visits().get(launch.layout.name)
+        visit = Visit(source, time.time(), launch.jobs, launch.site, key)
         self._run = RemoteRun(
             place, place.settle(host, there), launch.layout.name, visit, {place.name: self.link}
         )

@@ -4,7 +4,7 @@ import base64
 import os
 import pickle
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 from sennit.client.remote.link import Link
@@ -13,7 +13,7 @@ from sennit.client.run import Folder, Run, layout_of, warn
 from sennit.client.views import View
 from sennit.formats.settings import Settings
 from sennit.model.errors import Disconnected, SennitError, UsageError
-from sennit.model.hosts import MIRROR, name_on_host, rough_mark
+from sennit.model.hosts import MIRROR, name_on_host, path_on_client, rough_mark
 from sennit.model.layout import Layout
 from sennit.model.states import STATES
 from sennit.model.units import format_duration, some
@@ -119,6 +119,20 @@ class RemoteRun(Run):
     def graph(self) -> View:
         return self._do("graph")  # type: ignore[no-any-return]
 
+    def _production(self, query: str) -> Any:
+        return self._do("_production", query)
+
+    def verify(self) -> View:
+        """What the host no longer has, as after `clean`, is sound if the copy here is."""
+        from sennit.system import content
+
+        def is_sound_here(it: View) -> bool:
+            path = path_on_client(it.path, self.dir)
+            return bool(it.problem == "missing" and content.read_content(path).digest == it.sha256)
+
+        found = super().verify()
+        return View(found, problems=[it for it in found.problems if not is_sound_here(it)])
+
     # Controlling a live run
 
     def wait(self, timeout: float | None = None, observer: "Quiet | None" = None) -> View:
@@ -149,8 +163,8 @@ class RemoteRun(Run):
     def pause(self) -> View:
         return self.remember(self._do("pause"))
 
-    def resume(self) -> View:
-        return self.remember(self._do("resume"))
+    def _unpause(self) -> View:
+        return self.remember(self._do("_unpause"))
 
     def limit(self, site: str | None = None, **limits: int | None) -> View:
         return self.remember(self._do("limit", site, **limits))
@@ -158,8 +172,8 @@ class RemoteRun(Run):
     def retarget(self, site: str) -> View:
         return self.remember(self._do("retarget", site))
 
-    def _ask_to_retry(self, cause: str | None) -> bool:
-        return bool(self._do("_ask_to_retry", cause))
+    def _ask_to_retry(self, cause: str | None, paths: Iterable[str] | None) -> bool:
+        return bool(self._do("_ask_to_retry", cause, paths))
 
     def last_start(self) -> tuple[str, int | None, str]:
         return (
@@ -223,6 +237,12 @@ class RemoteRun(Run):
         return self.call("free", versions, intermediates, dry_run)  # type: ignore[no-any-return]
 
     # Changing what counts as done
+
+    def _rescan(self) -> View:
+        """The project's settings go there first, since they hold the rules."""
+        folders = {self.dir, os.path.dirname(self.last_start()[0])}
+        self.courier().send([name_on_host(f"{it}/sennit.toml", self.dir) for it in folders])
+        return self._do("_rescan")  # type: ignore[no-any-return]
 
     def rewind(self, path: str, params: Mapping[str, Any] | None = None) -> View:
         return self.call("rewind", path, self._before_an_edit(params))  # type: ignore[no-any-return]

@@ -9,6 +9,7 @@ import zlib
 import sennit
 from sennit.model.errors import UsageError
 from sennit.model.hosts import Host
+from sennit.system.shells import quote
 
 MARK = "--- sennit begins here ---"  # all before it is what login scripts print
 HOME = f".local/share/sennit/{sennit.__version__}"  # where `doctor` installs, under the user's
@@ -18,11 +19,6 @@ _DEFAULTS = {
     "ConnectTimeout": ("none", "30"),
     "ServerAliveInterval": ("0", "15"),
 }
-
-
-def quote(word: str) -> str:
-    """For a login shell of any family. Within quotes, csh still expands a "!"."""
-    return "'" + word.replace("'", r"'\''").replace("!", r"'\!'") + "'"
 
 
 def shell_path(path: str) -> str:

@@ -23,6 +23,9 @@ class Request(NamedTuple):
     nodes: int = 1  # of a pilot, or of a command that starts its own ranks
     ranks: int = 0  # of an MPI task, on as many nodes as it takes
     gpus: int = 0  # for each chunk
+    # A plug-in may leave these out. If it makes a demand of `near`, that is lifted after a while.
+    near: str = ""  # a node to prefer
+    avoid: Sequence[str] = ()  # nodes
 
     @property
     def chunks(self) -> int:
@@ -43,6 +46,7 @@ class Job(NamedTuple):
     index: int = 0  # type: ignore[assignment]  # in its array, from 0
     reason: str = ""  # the scheduler's own words for why it waits, or how it ended
     cause: Cause | None = None  # "timeout", "memory", "preempted" or "lost", if it killed the job
+    host: str = ""  # its node, if the scheduler says
 
 
 class Reply(NamedTuple):

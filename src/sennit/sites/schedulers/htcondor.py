@@ -77,6 +77,10 @@ class HTCondor:
             yield f"periodic_remove = JobStatus == 2 && {_RUN_TIME} > {math.ceil(request.seconds)}"
         if request.account:
             yield f"accounting_group = {request.account}"
+        if request.avoid:
+            yield "requirements = " + " && ".join(f'Machine =!= "{it}"' for it in request.avoid)
+        if request.near:
+            yield f'rank = (Machine == "{request.near}")'
 
     def poll(self, ids: Sequence[str], call: Call) -> list[Job]:
         return _jobs(["condor_q", translating.user()], call)

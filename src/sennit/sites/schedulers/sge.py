@@ -69,6 +69,10 @@ class GridEngine:
             yield from ("-q", request.queue)
         if request.account:
             yield from ("-A", request.account)
+        if request.avoid:
+            yield from ("-l", f"h=!({'|'.join(request.avoid)})")
+        if request.near:
+            yield from ("-soft", "-l", f"h={request.near}", "-hard")
 
     def poll(self, ids: Sequence[str], call: Call) -> list[Job]:
         # "-s a" overrides any filter in the user's .sge_qstat.

@@ -15,6 +15,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+from sennit.model.options import is_host_name
 from sennit.model.states import Cause
 from sennit.sites.schedulers import translating
 from sennit.sites.schedulers.base import Call, Job, NoAnswer, Rejected, Request
@@ -67,7 +68,7 @@ class Slurm:
     job_host = "$SLURMD_NODENAME"
 
     def submit(self, request: Request, call: Call) -> list[str]:
-        reply = call(["sbatch", *self._flags(request), *request.native, request.script])
+        reply = call(["sbatch", *self._flags(request), *_excluding(request), request.script])
         _COMPLAINTS.check_submission(reply, request)
         # Among other lines a bare number could be anything, such as the hours that are left.
         alone = r"\A\s*(\d+)(?:;\S+)?\s*\Z"
@@ -108,11 +109,13 @@ class Slurm:
             yield f"--partition={request.queue}"
         if request.account:
             yield f"--account={request.account}"
+        if request.near:  # Slurm has no way to only prefer a node
+            yield f"--nodelist={request.near}"
 
     def poll(self, ids: Sequence[str], call: Call) -> list[Job]:
         # --all includes hidden partitions. --me would need version 20.02.
         argv = ["squeue", f"--user={os.getuid()}", "--all", "--noheader", "--array", "--states=all"]
-        reply = call([*argv, "--format=%i|%T|%r|%j"], env={"SLURM_BITSTR_LEN": "0"})
+        reply = call([*argv, "--format=%i|%T|%r|%j|%N"], env={"SLURM_BITSTR_LEN": "0"})
         # Some versions report a lost connection and still exit with 0.
         if "slurm_load_jobs error" in reply.stderr:
             raise NoAnswer(reply.words)
@@ -120,7 +123,7 @@ class Slurm:
 
     def explain(self, ids: Sequence[str], call: Call) -> list[Job]:
         argv = ["sacct", "--noheader", "--allocations", "--parsable2"]
-        argv.append("--format=JobID,State,ExitCode,JobName")
+        argv.append("--format=JobID,State,ExitCode,JobName,NodeList")
         wanted = set(ids)
         found: dict[str, Job] = {}  # a later row replaces an older job under the same id
         with contextlib.suppress(NoAnswer):
@@ -136,12 +139,27 @@ class Slurm:
         _COMPLAINTS.about_jobs(["scancel"], singles + elements, call)
 
 
+def _excluding(request: Request) -> Sequence[str]:
+    """The user's flags, and then nodes to avoid. Only the last --exclude counts, so it has both."""
+    if not request.avoid:
+        return request.native
+    own = re.findall(r"(?:^| )(?:--exclude[= ]|-x ?)(\S+)", " ".join(request.native))
+    own = own[-1:] or os.environ.get("SBATCH_EXCLUDE", "").split()
+    return [*request.native, f"--exclude={','.join([*own, *request.avoid])}"]
+
+
 def _jobs(table: str) -> Iterator[Job]:
     """Banners and job steps such as `77.batch` match no row."""
-    for number, indices, word, suffix, detail, name in _ROW.findall(table):
+    for number, indices, word, suffix, detail, rest in _ROW.findall(table):
+        name, _, nodes = rest.partition("|")
         # For some seconds, sacct calls a new job "allocation".
         token = "" if name.strip() == "allocation" else name.strip()
-        job = _judge(Job(number, "running", token), word, suffix, detail)
+        job = _judge(
+            Job(number, "running", token, host=nodes if is_host_name(nodes) else ""),
+            word,
+            suffix,
+            detail,
+        )
         if not indices:
             yield job
         # Elements that never started share one row, such as `77_[3-9,12%2]`.
