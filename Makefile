@@ -9,9 +9,10 @@ demo: .venv/ready
 test: .venv/ready
 	$(BIN)/pytest -n 4 -q
 
-# Against real Slurm, Grid Engine and HTCondor. It installs them, so it needs root on Debian 12.
+# Against real Slurm, Grid Engine, HTCondor and sshd. It installs them, so it needs root on Debian 12.
 test-real:
-	testbed/run pytest -n 6 -q tests/real
+	testbed/run sh -c 'pytest -q tests/real -m whole_cluster && \
+		pytest -n 6 -q tests/real -m "not whole_cluster"'
 
 lint: .venv/ready
 	$(BIN)/ruff check

@@ -22,6 +22,7 @@ SITES = """
 """
 
 
+@pytest.mark.whole_cluster
 @pytest.mark.parametrize(
     ("site", "fault"), [("jobs", "task"), ("jobs", "setup"), ("pilots", "task")]
 )
@@ -52,6 +53,7 @@ def test_one_buggy_task_condemns_no_node(project):
     ]
 
 
+@pytest.mark.whole_cluster
 def test_jobs_go_to_the_nodes_that_hold_their_files(project):
     project.write("files.list", "file://n3/a\nfile://n2/b\nfile://n3/c\nfile://retired/d")
     project.write(

@@ -37,7 +37,7 @@ def test_slurms_states_and_reasons():
     table = "".join(f"{number}|{row}|a|name\n" for number, row in enumerate(rows))
     jobs = poll("slurm", squeue=f"{BANNER}CLUSTER: one\n{table}")
     assert list(verdicts(jobs).values()) == list(rows.values())
-    assert jobs["4"] == Job("4", "stuck", "a|name", reason="PartitionTimeLimit")
+    assert jobs["4"] == Job("4", "stuck", "a|name", reason="PartitionTimeLimit", host="n3")
 
 
 def test_slurms_accounting_with_steps_ranges_and_old_jobs():

@@ -151,7 +151,7 @@ def _excluding(request: Request) -> Sequence[str]:
 def _jobs(table: str) -> Iterator[Job]:
     """Banners and job steps such as `77.batch` match no row."""
     for number, indices, word, suffix, detail, rest in _ROW.findall(table):
-        name, _, nodes = rest.partition("|")
+        name, nodes = rest.rsplit("|", 1) if "|" in rest else (rest, "")
         # For some seconds, sacct calls a new job "allocation".
         token = "" if name.strip() == "allocation" else name.strip()
         job = _judge(
