@@ -34,7 +34,7 @@ def test_slurms_states_and_reasons():
         "PREEMPTED|None": ("ended", "preempted"),
         "NODE_FAIL|None": ("ended", "lost"),
     }
-    table = "".join(f"{number}|{row}|a|name\n" for number, row in enumerate(rows))
+    table = "".join(f"{number}|{row}|a|name|n3\n" for number, row in enumerate(rows))
     jobs = poll("slurm", squeue=f"{BANNER}CLUSTER: one\n{table}")
     assert list(verdicts(jobs).values()) == list(rows.values())
     assert jobs["4"] == Job("4", "stuck", "a|name", reason="PartitionTimeLimit", host="n3")
