@@ -23,7 +23,7 @@ lint: .venv/ready
 # Rewrite the pins after editing the dependencies in pyproject.toml. mpi4py is left out:
 # MPI listens on every address, so only the test bed, which has a network of its own, runs it.
 pin: .venv/ready
-	$(BIN)/uv pip compile pyproject.toml --extra dev --extra examples --extra drmaa --extra galaxy \
+	$(BIN)/uv pip compile pyproject.toml --extra dev --extra examples --extra drmaa --extra galaxy --extra web \
 		--universal --python-version 3.11 --no-header --no-annotate --quiet -o requirements.txt
 
 .venv/ready: pyproject.toml requirements.txt

@@ -3,6 +3,7 @@
 import json
 import sys
 from pathlib import Path
+from typing import Annotated
 
 import sennit
 
@@ -25,7 +26,13 @@ def drawn(low, counts):
     return "\n".join([*rows, f"The peak is at {peak:.2f} GeV.", ""])
 
 
-async def main(node: sennit.Node, *, jobs: int = 100, events: int = 20_000, faults: float = 0.2):
+async def main(
+    node: sennit.Node,
+    *,
+    jobs: int = 100,
+    events: Annotated[int, "In each job"] = 20_000,
+    faults: Annotated[float, "The share of attempts that fail on purpose"] = 0.2,
+):
     files = [f"events/{job:05}.json" for job in range(jobs)]
     for job, file in enumerate(files):
         command = [sys.executable, GENERATE, events, faults, file]

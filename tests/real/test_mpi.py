@@ -62,6 +62,7 @@ def test_commands_and_functions_run_as_one_world(project, flavour, site):
     assert project.sennit("logs", "work").stdout.count("rank") == 5
 
 
+@pytest.mark.whole_cluster
 @pytest.mark.parametrize(
     ("flavour", "launcher"),
     [("mpich", ""), ("openmpi", ""), ("mpich", 'launcher = "srun --mpi=pmi2"')],

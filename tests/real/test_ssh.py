@@ -9,6 +9,7 @@ import sys
 import time
 
 import pytest
+from browsing import api_of, serve
 from support import REPOSITORY, eventually
 
 import sennit
@@ -367,3 +368,17 @@ def test_the_cross_validation_example_in_slurm_pilots_across_a_cut(laptop):
     ours, theirs = (line.split()[-1] for line in output.splitlines()[-2:])
     assert ours == theirs
     assert all(task["job_id"] for task in laptop.json("tasks"))
+
+
+def test_the_pages_show_and_steer_a_run_on_a_host(laptop):
+    laptop.write("flow.py", GATED)
+    api, run = api_of(serve(laptop, "ui")), "/api/runs/flow@hpc"
+    assert api("/api/runs", {"file": "flow.py", "on": "hpc"}).json["id"] == "flow@hpc"
+    eventually(
+        lambda: [it["state"] for it in api(f"{run}/tree").json.get("rows", ())] == ["running"]
+    )
+    assert "echo first" in api("/runs/flow@hpc/task?path=first").text
+    assert api(f"{run}/stop", {}).json["tasks"][0]["path"] == "first"
+    assert "Stopped" in api(f"{run}/stop", {"confirm": True}).json["message"]
+    laptop.relay.cut()
+    assert "disconnected" in api("/").text

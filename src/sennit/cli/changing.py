@@ -28,10 +28,18 @@ def _tell_rewound(done: "View") -> None:
 @common.with_run
 @common.path_argument()
 @common.settings
-def rewind(run: "Run", path: str, settings: tuple[str, ...]) -> None:
+@click.option("--dry-run", "-n", is_flag=True, help="Only say what would be forgotten.")
+@common.as_json
+def rewind(run: "Run", path: str, settings: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
     """Forget PATH and all that followed it. --set applies from PATH on."""
-    _tell_rewound(run.rewind(path, common.parse_settings(settings)))
-    click.echo("`sennit run` goes on from there.")
+    done = run.rewind(path, common.parse_settings(settings), dry_run=dry_run)
+    if as_json:
+        common.print_json(done)
+    elif dry_run:
+        click.echo("\n".join([*done.tasks, f"Would forget {plural(len(done.tasks), 'task')}."]))
+    else:
+        _tell_rewound(done)
+        click.echo("`sennit run` goes on from there.")
 
 
 @click.command()

@@ -1,10 +1,6 @@
 """Commands for those who must know that every file is there and sound, and why any task failed."""
 
-import csv
-import io
 import os
-import re
-import time
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -17,7 +13,6 @@ if TYPE_CHECKING:
     from sennit.client.views import View
 
 MOST_GROUPS = 50
-_COLUMNS = "path size sha256 task attempt site host job_id seed finished".split()
 
 
 def _tell_failures(groups: "list[View]") -> None:
@@ -134,6 +129,7 @@ def catalog(run: "Run", output: str | None, as_json: bool) -> None:
     """List every output with its size, checksum and origin, as CSV or JSON."""
     import msgspec
 
+    from sennit.client.exporting import as_csv
     from sennit.system import files
 
     rows = run.catalog()
@@ -145,31 +141,6 @@ def catalog(run: "Run", output: str | None, as_json: bool) -> None:
         files.replace(os.path.abspath(output), data, 0o666)
     else:
         click.echo(data, nl=False)
-
-
-def as_csv(rows: "list[View]") -> str:
-    """The scanner's fields become further columns."""
-    fields = list(dict.fromkeys(name for row in rows for name in row.fields))
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(
-        [*_COLUMNS, *(_inert(f"field_{it}" if it in _COLUMNS else it) for it in fields)]
-    )
-    for row in rows:
-        when = row.finished and time.strftime("%FT%TZ", time.gmtime(row.finished))
-        cells = row | {"path": _inert(row.path, "./"), "finished": when}
-        writer.writerow(map(_inert, [*map(cells.get, _COLUMNS), *map(row.fields.get, fields)]))
-    return text.getvalue()
-
-
-def _inert(cell: Any, guard: str = "'") -> Any:
-    """A spreadsheet would take it for a formula."""
-    if not isinstance(cell, str) or not cell.lstrip(" ").startswith(
-        ("=", "+", "-", "@", "\t", "\r")
-    ):
-        return cell
-    is_number = guard == "'" and re.fullmatch(r"[+-][\d.]+([eE][+-]?\d+)?", cell)
-    return cell if is_number else guard + cell
 
 
 COMMANDS = [scan, failures, figures, verify, catalog]

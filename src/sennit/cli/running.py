@@ -72,10 +72,20 @@ redo = click.option(
     shell_complete=common.complete_path,
     help="Run these, and what they need.",
 )
+@click.option(
+    "--discarded", is_flag=True, help="With --dry-run: only finished tasks that would be lost."
+)
+@click.option("--seeds", metavar="FIRST-LAST", help="The range for tasks' seeds. It is remembered.")
 @redo
 @keep
 def run(
-    file: str, settings: tuple[str, ...], detach: bool, dry_run: bool, as_json: bool, **options: Any
+    file: str,
+    settings: tuple[str, ...],
+    detach: bool,
+    dry_run: bool,
+    discarded: bool,
+    as_json: bool,
+    **options: Any,
 ) -> int:
     """Run or resume a workflow.
 
@@ -89,14 +99,17 @@ def run(
         spawning.recruit_early()
     from sennit.client import starting
 
-    options["params"] = _parameters(options["params"], settings)
+    options["params"] = parameters(options["params"], settings)
     launch = starting.make_launch(file, cast("starting.Options", options))
     if launch.on and not options["on"]:
         click.echo(f"On {launch.on}, as last time. `--on local` runs it here instead.", err=True)
     if dry_run:
-        _dry_run(lambda: starting.preview(file, launch), as_json)
-    elif as_json:
-        raise UsageError("--json goes with --dry-run. For a real run, use `sennit status --json`.")
+        _dry_run(lambda: starting.preview(file, launch), as_json, discarded)
+    elif as_json or discarded:
+        raise UsageError(
+            "--json goes with --dry-run, as --discarded does. "
+            "For a real run, use `sennit status --json`."
+        )
     elif detach:
         from sennit.cli.progress import showing
 
@@ -132,12 +145,12 @@ def submit(file: str, settings: tuple[str, ...], **options: Any) -> None:
     """
     from sennit.client import starting
 
-    options["params"] = _parameters(options["params"], settings)
+    options["params"] = parameters(options["params"], settings)
     run = starting.submit(file, **options)
     click.echo(f"Submitted {run.name} to {options['site']}. {_how_to_follow(options['dir'])}")
 
 
-def _parameters(files: tuple[str, ...], settings: tuple[str, ...]) -> dict[str, Any]:
+def parameters(files: tuple[str, ...], settings: tuple[str, ...]) -> dict[str, Any]:
     from sennit.formats import text
 
     from_files = dict(pair for it in files for pair in text.read_table(it).items())
@@ -161,12 +174,14 @@ def _in_foreground(execute: "Callable[[Console], Result]") -> int:
     return 130 if result.interrupted else 1 if result.failure else 0
 
 
-def _dry_run(preview: "Callable[[], Plan]", as_json: bool) -> None:
+def _dry_run(preview: "Callable[[], Plan]", as_json: bool, only_discarded: bool) -> None:
     import contextlib
     import sys
 
     with contextlib.redirect_stdout(sys.stderr):  # what flows print is not part of the plan
         plan = preview()
+    if only_discarded:
+        plan.tasks, plan.retired = plan.discarded, []
     if as_json:
         common.print_json(plan.tasks)
         return
@@ -183,6 +198,9 @@ def _dry_run(preview: "Callable[[], Plan]", as_json: bool) -> None:
     click.echo("\n".join(lines))
 
 
+detach_if_started = click.option(
+    "--detach", is_flag=True, help="If an engine must be started, do not wait for it."
+)
 paths_argument = click.argument("paths", nargs=-1, shell_complete=common.complete_path)
 
 
@@ -194,12 +212,16 @@ paths_argument = click.argument("paths", nargs=-1, shell_complete=common.complet
 @click.option("--signature", metavar="ID", help="Only those of this group of `sennit failures`.")
 @jobs
 @redo
-def retry(run: "Run", **options: Any) -> int:
+@detach_if_started
+def retry(run: "Run", detach: bool, **options: Any) -> int:
     """Rerun failed tasks, or those at PATHS, also if a flow caught their failure."""
     from sennit.client import starting
+    from sennit.client.observers import Quiet
 
-    if again := run.plan_retry(**options):
+    if (again := run.plan_retry(**options)) and not detach:
         return _in_foreground(lambda console: starting.execute(*again, console))
+    if again:
+        starting.detach(*again, Quiet())
     click.echo("The engine is retrying its failed tasks.")
     return 0
 
@@ -207,7 +229,7 @@ def retry(run: "Run", **options: Any) -> int:
 @click.command()
 @common.with_run
 @paths_argument
-@click.option("--detach", is_flag=True, help="If an engine must be started, do not wait for it.")
+@detach_if_started
 def resume(run: "Run", paths: tuple[str, ...], detach: bool) -> int:
     """Go on after `pause`. With no engine, run what waits, or only the tasks at PATHS."""
     from sennit.client import starting

@@ -105,7 +105,12 @@ def stop_orphans(layout: Layout) -> None:
         _publish(owner)
 
 
-def rewind(run: Run, path: str, params: Mapping[str, Any]) -> View:
+def rewind(run: Run, path: str, params: Mapping[str, Any], dry_run: bool) -> View:
+    if dry_run:
+        with _reading(run) as (history, _):
+            return _report(
+                rewinding.rewind(run.layout, history, path, _checked(run, history, params))
+            )
     with _owning(run.layout) as owner:
         edit = rewinding.rewind(
             run.layout, owner.history, path, _checked(run, owner.history, params)

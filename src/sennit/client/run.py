@@ -275,6 +275,13 @@ class Run:
         """Read every output again. `problems` lists those that are not as they were made."""
         return self._production("verify")  # type: ignore[no-any-return]
 
+    def view(self, name: str, *, waits: bool = False, **asked: Any) -> View | None:
+        """What a web page shows. None while a large journal is first read, unless it `waits`."""
+        from sennit.client.board import Board
+
+        board: Board = vars(self).setdefault("_board", Board(self))
+        return board.view(name, asked, waits)
+
     def _production(self, query: str) -> Any:
         from sennit.client import production
 
@@ -471,11 +478,13 @@ class Run:
 
         return editing.scan(self)
 
-    def rewind(self, path: str, params: Mapping[str, Any] | None = None) -> View:
+    def rewind(
+        self, path: str, params: Mapping[str, Any] | None = None, *, dry_run: bool = False
+    ) -> View:
         """Forget a node and all that followed it. New `params` apply from there on."""
         from sennit.client import editing
 
-        return editing.rewind(self, path, params or {})
+        return editing.rewind(self, path, params or {}, dry_run)
 
     def mark(self, path: str, state: Literal["pending", "done"]) -> View:
         from sennit.client import editing

@@ -17,7 +17,7 @@ from sennit.flow.params import as_param
 from sennit.flow.workflow import Workflow
 from sennit.formats import settings
 from sennit.model.errors import Stopped, UsageError, suggest
-from sennit.model.launch import Launch
+from sennit.model.launch import LARGEST_SEED, Launch
 from sennit.model.layout import Layout, within
 from sennit.model.options import parse_options
 from sennit.model.records import Param
@@ -39,6 +39,7 @@ class Options(TypedDict, total=False):
     on: str | None
     send: Folder | Iterable[Folder]
     retries: int
+    seeds: str | tuple[int, int] | None
     paused: bool
     only: str | Iterable[str]
     until: str | Iterable[str]
@@ -92,8 +93,19 @@ def make_launch(source: formats.Source, options: Options) -> Launch:
         raise UsageError(f"`on` takes the name of a host, not {launch.on!r:.80}.")
     if launch.send and not launch.on:
         raise UsageError("--send is for a run on another machine. Name it with --on HOST.")
+    launch.seeds = _seed_range(options.get("seeds"))
     switches = {it: bool(options.get(it)) for it in ("paused", "redo", "keep", "retry")}
     return msgspec.structs.replace(launch, **switches)
+
+
+def _seed_range(given: str | tuple[int, int] | None) -> tuple[int, int] | None:
+    if given is None:
+        return None
+    with contextlib.suppress(ValueError, TypeError):
+        first, last = map(int, given.split("-") if isinstance(given, str) else given)
+        if 1 <= first <= last <= LARGEST_SEED:
+            return first, last
+    raise UsageError(f"--seeds takes FIRST-LAST, within 1-{LARGEST_SEED}, not {given!r:.80}.")
 
 
 def _resolved(path: Folder, root: str) -> str:

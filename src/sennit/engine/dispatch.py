@@ -224,7 +224,11 @@ class Dispatcher:
             return
         is_task = node.kind in TASKS
         site = self._site_of(node.scope)
-        attempt = self._orders.attempt(node, self._sites.get(site).worker() if is_task else "")
+        try:
+            attempt = self._orders.attempt(node, self._sites.get(site).worker() if is_task else "")
+        except UsageError as error:
+            self._refuse(node, "rejected", str(error))
+            return
         attempt.reason, attempt.purpose = why
         attempt.inputs = plan.inputs or None if plan else None
         if not is_task:

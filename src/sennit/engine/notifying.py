@@ -23,7 +23,14 @@ def notify(
     text = f"Sennit run {layout.name} in {layout.root}: {event} ({counts or 'no tasks'})."
     facts = {"event": event, "name": layout.name, "dir": layout.root, "host": processes.host()}
     facts |= {"message": summary.message, "text": f"{text} {summary.message}".strip()}
-    body = json.dumps(facts | {"counts": summary.counts}).encode()
+    tell(how, facts, {"counts": summary.counts}, say)
+
+
+def tell(
+    how: Notify, facts: dict[str, str], more: dict[str, object], say: Callable[[str], None]
+) -> None:
+    """A command gets the facts as variables too, and starts in their `dir`."""
+    body = json.dumps(facts | more).encode()
     for setting, send in (("command", _run), ("webhook", _post)):
         try:
             if getattr(how, setting):

@@ -10,14 +10,15 @@ from sennit.core.history import History, continued
 from sennit.flow.node import Node
 from sennit.flow.shipping import Shipper
 from sennit.flow.tree import Tree
+from sennit.model.errors import UsageError
 from sennit.model.frames import Blob, Form, Gpu, Mpi, Start
-from sennit.model.launch import Launch
+from sennit.model.launch import LARGEST_SEED, Launch
 from sennit.model.layout import within
 from sennit.model.records import Attempt, Entry
 from sennit.model.rules import combined
 from sennit.system.blobs import INLINE, Pack
 
-_SEEDS = 2**31 - 1
+SEEDS = "seeds"  # the key under which a run keeps its range
 
 
 def grant(node: Node, entry: Entry | None, is_retry: bool) -> tuple[int, float]:
@@ -48,6 +49,8 @@ class Orders:
         self._results = Pack(tree.layout.state, f"blobs/steps-{epoch}")
         self._ticket = history.clock
         self._seeds: set[int] | None = None
+        self._first, last = map(int, history.kept.get(SEEDS, b"1 %d" % LARGEST_SEED).split())
+        self._range = last - self._first + 1
 
     def attempt(self, node: Node, worker: str) -> Attempt:
         self._ticket += 1
@@ -58,11 +61,20 @@ class Orders:
         """From the path, so that the same workflow gives the same results in another directory."""
         if self._seeds is None:
             self._seeds = {entry.seed for entry in self._history.entries.values()}
-        seed = zlib.crc32(path.encode()) * 48271 % _SEEDS + 1
-        while seed in self._seeds:
-            seed = seed * 48271 % _SEEDS + 1
-        self._seeds.add(seed)
-        return seed
+        if len(self._seeds) >= self._range and self._are_all_taken():
+            raise UsageError(
+                f"all {self._range:,} seeds of the run are taken. Give it more --seeds"
+            )
+        step = zlib.crc32(path.encode()) * 48271 % self._range
+        while self._first + step in self._seeds:
+            step = ((step + 1) * 48271 if self._range == LARGEST_SEED else step + 1) % self._range
+        self._seeds.add(self._first + step)
+        return self._first + step
+
+    def _are_all_taken(self) -> bool:
+        return all(
+            it in (self._seeds or ()) for it in range(self._first, self._first + self._range)
+        )
 
     def order(self, node: Node, attempt: Attempt) -> Start:
         entry, scope = self._history.entries[node.path], node.scope

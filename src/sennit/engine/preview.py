@@ -42,6 +42,7 @@ class Plan(msgspec.Struct):
     tasks: list[Planned]
     retired: list[str]
     undecided: list[str]  # tasks whose results the rest of the plan depends on
+    discarded: list[Planned] = []  # finished tasks that would or may rerun, or be retired
 
 
 class Preview(Replay):
@@ -200,7 +201,11 @@ class Preview(Replay):
                 raise self.selection.no_match()
             self.selection.refuse_misspelt(self.setting.workflow.sources.texts.values())
         retired = sorted(it for it in retiring if entries[it].spec.kind in TASKS)
-        return Plan(planned_tasks, retired, undecided)
+        lost = [*planned_tasks, *(Planned(it, "the workflow no longer adds it") for it in retired)]
+        discarded = [
+            it for it in lost if success(entries.get(it.path)) and not entries[it.path].forgotten
+        ]
+        return Plan(planned_tasks, retired, undecided, discarded)
 
 
 def preview(launch: Launch, workflow: Workflow) -> Plan:
@@ -208,7 +213,7 @@ def preview(launch: Launch, workflow: Workflow) -> Plan:
     plan, with_files = _rehearse(launch, workflow, [])
     if with_files and not launch.keep:  # without them, a file that is gone may be a final result
         again, _ = _rehearse(launch, workflow, with_files)
-        return Plan(again.tasks, plan.retired, again.undecided)
+        return Plan(again.tasks, plan.retired, again.undecided, plan.discarded)
     return plan
 
 

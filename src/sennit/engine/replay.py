@@ -20,7 +20,7 @@ from sennit.engine.filestate import FileState
 from sennit.engine.judge import Judge
 from sennit.engine.ledger import Ledger
 from sennit.engine.notes import Notes
-from sennit.engine.orders import relocated
+from sennit.engine.orders import SEEDS, relocated
 from sennit.engine.parents import refuse_writes_into
 from sennit.engine.producers import Producers, find_cycle
 from sennit.engine.review import Review
@@ -38,7 +38,7 @@ from sennit.flow.workflow import Workflow
 from sennit.model.errors import TaskFailed, UsageError, failure
 from sennit.model.frames import Blob
 from sennit.model.launch import Launch
-from sennit.model.records import EPOCH, Attempt, Began, Entry, Moved, Remembered
+from sennit.model.records import EPOCH, Attempt, Began, Entry, Kept, Moved, Remembered
 from sennit.model.states import FINISHED, TASKS, Cause
 from sennit.store.versions import Versions
 from sennit.system import blobs
@@ -132,6 +132,8 @@ class Replay:
         self._unpin({name for name in launch.params if self._is_new_value(name, values[name])})
         if launch.params:
             self.ledger.record(Remembered(history.remembered | launch.params))
+        if launch.seeds:
+            self.ledger.record(Kept(SEEDS, b"%d %d" % launch.seeds))
         file = workflow.file and self.layout.relative(workflow.file)
         began = Began(
             epoch, time.time(), self.layout.root, file, workflow.entry, workflow.version, params

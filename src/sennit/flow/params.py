@@ -7,7 +7,7 @@ import inspect
 import os
 import pickle
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -84,6 +84,42 @@ class Parameters:
                 f"Give it another value, as with --set {name}=VALUE."
             ) from None
 
+    def describe(self) -> Iterator[dict[str, Any]]:
+        """For a form. A text in `Annotated[int, "..."]` is a parameter's help."""
+        for name, declared in self._declared.items():
+            kind, notes = self._type(name), list[Any]()
+            if typing.get_origin(kind) is typing.Annotated:
+                kind, *notes = typing.get_args(kind)
+            choices = (
+                list(kind)
+                if isinstance(kind, enum.EnumType)
+                else [True, False]
+                if kind is bool
+                else []
+            )
+            choices += typing.get_args(kind) if typing.get_origin(kind) is typing.Literal else ()
+            helps = [it if isinstance(it, str) else getattr(it, "description", "") for it in notes]
+            is_required = declared.default is _EMPTY
+            yield {
+                "name": name,
+                "kind": "choice" if choices else kind.__name__ if kind in (int, float) else "text",
+                "type": "" if choices or kind is Any else _describe(kind).removeprefix("of type "),
+                "choices": [self.shown(it)["value"] for it in choices],
+                "help": " ".join(filter(None, helps)),
+                "required": is_required,
+                **({"value": None, "plain": None} if is_required else self.shown(declared.default)),
+            }
+
+    @staticmethod
+    def shown(value: Any) -> dict[str, Any]:
+        """As it would be typed, and as plain data. Neither, for what cannot be typed."""
+        try:
+            plain = msgspec.to_builtins(value, enc_hook=os.fspath)
+        except TypeError:
+            return {"value": None, "plain": None}
+        text = plain if isinstance(plain, str) else msgspec.json.encode(plain).decode()
+        return {"value": None if plain is None else text, "plain": plain}
+
     def _default(self, name: str) -> Any:
         """In the form that it would have if it were set, so that setting it reruns nothing."""
         default = self._declared[name].default
@@ -122,6 +158,8 @@ def _type_like(default: Any) -> Any:
 
 
 def _describe(kind: Any) -> str:
+    if typing.get_origin(kind) is typing.Annotated:
+        kind = typing.get_args(kind)[0]
     if isinstance(kind, enum.EnumType):
         return "one of " + ", ".join(str(it.value) for it in list[enum.Enum](kind))
     if typing.get_origin(kind) is typing.Literal:
@@ -158,8 +196,8 @@ def _from_value(value: Any, kind: Any) -> Any:
 
 def _from_text(text: str, kind: Any) -> Any:
     """The first that suits the type: JSON or Python, the text itself, or items between commas."""
-    if kind is str:
-        return text
+    if str in (kind, *typing.get_args(kind)[: typing.get_origin(kind) is typing.Annotated]):
+        return _convert(text, kind, strict=True)
     if isinstance(kind, enum.EnumType) and text in kind.__members__:
         return kind[text]
     readings: list[Any] = [text, [item.strip() for item in text.split(",") if item.strip()]]

@@ -8,6 +8,8 @@ from sennit.model.layout import Layout
 from sennit.model.records import Param
 from sennit.model.sites import LOCAL, GpuSettings, SiteSettings
 
+LARGEST_SEED = 2**31 - 1
+
 
 class Notify(msgspec.Struct, frozen=True):
     command: str | tuple[str, ...] = ""
@@ -38,6 +40,7 @@ class Launch(msgspec.Struct):
     scan: tuple[Rule, ...] = ()
     notify: Notify = Notify()
     retried: tuple[str, ...] | None = None  # with `retry`: only these tasks
+    seeds: tuple[int, int] | None = None  # the first and the last
     dispatch: bool = False  # also if the workflow asks only to be planned
     is_detached: bool = False  # so it stays if it pauses itself
     on: str = ""  # the host that is to run the engine

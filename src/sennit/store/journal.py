@@ -10,7 +10,7 @@ from urllib.parse import quote
 from sennit.model.errors import StorageError, UsageError
 from sennit.model.frames import LineDecoder, encode_lines
 from sennit.model.records import Record
-from sennit.system import files
+from sennit.system import content, files
 
 FORMAT = 1
 # MIGRATIONS[n] turns a batch of format n, which is lines of JSON, into one of format n + 1.
@@ -69,6 +69,11 @@ class Contents:
                 self.damage.append(str(error))
             return None
         return row and row[0]
+
+
+def signature(state: str) -> list[str]:
+    """It changes with each commit."""
+    return [content.signature(f"{current_file(state)}{suffix}") for suffix in ("", "-wal")]
 
 
 def current_file(state: str) -> str | None:

@@ -10,7 +10,7 @@ from sennit.client.views import View
 from sennit.engine.arrivals import WANTED
 from sennit.model.hosts import Wanted
 from sennit.model.layout import ENGINE_FILES
-from sennit.store import lease
+from sennit.store import journal, lease
 from sennit.system import content
 
 LOOK = 0.02  # seconds
@@ -73,7 +73,7 @@ class Bulletin:
 
     def _add_outputs(self, news: View) -> None:
         """Reading a large journal is dear, so it gets a tenth of the time at most."""
-        began, signed = time.monotonic(), holdings.journal_signature(self._run.layout)
+        began, signed = time.monotonic(), journal.signature(self._run.layout.state)
         if began < self._next_offer or signed == self._offered_at:
             return
         offers, gone = holdings.standing(self._run.layout, self._run.history())

@@ -20,11 +20,6 @@ from sennit.system import content, files
 SET_ASIDE = "set-aside"
 
 
-def journal_signature(layout: Layout) -> list[str]:
-    file = journal.current_file(layout.state)
-    return [content.signature(f"{file}{suffix}") for suffix in ("", "-wal")]
-
-
 def _is_for_client(name: str) -> bool:
     """Not a file outside the run directory, nor a temporary one."""
     return name[0] != "/" and (not name.startswith(STATE_FOLDER) or within(name, MIRROR))

@@ -119,6 +119,9 @@ class RemoteRun(Run):
     def graph(self) -> View:
         return self._do("graph")  # type: ignore[no-any-return]
 
+    def view(self, name: str, *, waits: bool = False, **asked: Any) -> View | None:
+        return self._do("view", name, waits=waits, **asked)  # type: ignore[no-any-return]
+
     def _production(self, query: str) -> Any:
         return self._do("_production", query)
 
@@ -244,8 +247,10 @@ class RemoteRun(Run):
         self.courier().send([name_on_host(f"{it}/sennit.toml", self.dir) for it in folders])
         return self._do("_rescan")  # type: ignore[no-any-return]
 
-    def rewind(self, path: str, params: Mapping[str, Any] | None = None) -> View:
-        return self.call("rewind", path, self._before_an_edit(params))  # type: ignore[no-any-return]
+    def rewind(
+        self, path: str, params: Mapping[str, Any] | None = None, *, dry_run: bool = False
+    ) -> View:
+        return self.call("rewind", path, self._before_an_edit(params), dry_run)  # type: ignore[no-any-return]
 
     def mark(self, path: str, state: Literal["pending", "done"]) -> View:
         self._before_an_edit(None)

@@ -1,6 +1,7 @@
 """`sennit remote`: the host's end. It answers its client's requests until the client leaves."""
 
 import base64
+import functools
 import io
 import os
 import sys
@@ -67,7 +68,7 @@ def serve() -> None:
 
 class Desk:
     def __init__(self, client: int) -> None:
-        self._client = client
+        self._client, self._run = client, functools.cache(Run)  # a run keeps what it has read
         self._bulletins: dict[Layout, Any] = {}
 
     def answer(self, action: str, arguments: list[Any]) -> Any:
@@ -77,7 +78,9 @@ class Desk:
         root, name, *rest = arguments
         if not os.path.isdir(root):
             raise UsageError(f"{root} is gone from the host. `sennit run` starts there afresh.")
-        return (getattr(self, action, None) or _elsewhere(action))(Run(Layout(root, name)), *rest)
+        return (getattr(self, action, None) or _elsewhere(action))(
+            self._run(Layout(root, name)), *rest
+        )
 
     def hello(self) -> View:
         return View(python=sys.executable, version=sys.version.split()[0])
@@ -139,8 +142,8 @@ class Desk:
     def arrived(self, run: Run, names: list[str], problem: str) -> None:
         run._request(Request("arrived", names=list(map(os.fsencode, names)), problem=problem))
 
-    def rewind(self, run: Run, path: str, params: Any) -> View:
-        return run.rewind(path, msgspec.convert(params, dict[str, Param]))
+    def rewind(self, run: Run, path: str, params: Any, dry_run: bool) -> View:
+        return run.rewind(path, msgspec.convert(params, dict[str, Param]), dry_run=dry_run)
 
     def fork(self, run: Run, root: str, path: str, params: Any) -> View | None:
         copy = run.fork(root, path, msgspec.convert(params, dict[str, Param]))

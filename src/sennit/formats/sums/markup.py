@@ -36,6 +36,22 @@ def parse(file: str, text: str, given: Mapping[str, str], warn: Callable[[str], 
     return reader.builder.close()
 
 
+def entities(text: str) -> dict[str, str | None]:
+    """Those that a template uses, each with its value in the DOCTYPE if it has one."""
+    bare = re.sub(r"(?s)<!--.*?-->", "", text)
+    declared = {
+        it[0]: it[2]
+        for it in reversed(re.findall(r"""(?s)<!ENTITY\s+([\w.-]+)\s+(["'])(.*?)\2""", bare))
+    }
+    found = {name: declared.get(name) for name in _REFERENCE.findall(bare) if name not in _BUILT_IN}
+    return {name: it for name, it in found.items() if not (it and "&" in it)}
+
+
+def filled_in(text: str, given: Mapping[str, str]) -> str:
+    """The template with these values, which must need no escaping, written in."""
+    return _REFERENCE.sub(lambda it: given.get(it[1], it[0]), text)
+
+
 def _check_entities(
     file: str, text: str, given: Mapping[str, str], warn: Callable[[str], None]
 ) -> None:

@@ -1,0 +1,87 @@
+"""Commands for the web pages."""
+
+import contextlib
+import os
+import sys
+from typing import TYPE_CHECKING, Any, cast
+
+import click
+
+from sennit.cli import common, running
+
+if TYPE_CHECKING:
+    from sennit.client.run import Run
+
+port = click.option(
+    "--port", type=click.IntRange(0, 65535), default=0, help="[default: a free one]"
+)
+
+
+@click.command()
+@common.directory
+@port
+def ui(dir: str, port: int) -> None:
+    """Serve pages to watch and steer a directory's runs, and print their address."""
+    from sennit import web
+
+    web.require()
+    import threading
+
+    from sennit.client.run import layout_of
+    from sennit.web import serving
+    from sennit.web.dashboard import Dashboard
+
+    dashboard, listener = Dashboard(layout_of(dir, "any").root), serving.listen("127.0.0.1", port)
+    os.makedirs(dashboard.root, exist_ok=True)
+    click.echo(f"http://127.0.0.1:{listener.getsockname()[1]}{dashboard.url()}")
+    click.echo(
+        "Whoever has that address can act as you. Ctrl-C ends the server, and no run.", err=True
+    )
+    threading.Thread(target=dashboard.warm_up, daemon=True).start()
+    serving.serve(dashboard.build(), listener)
+
+
+@click.command()
+@common.with_run
+@click.option(
+    "-o",
+    "--output",
+    default="report.html",
+    type=click.Path(dir_okay=False),
+    metavar="FILE",
+    show_default=True,
+)
+def report(run: "Run", output: str) -> None:
+    """Write a run's pages as one HTML file, which needs nothing else."""
+    from sennit import web
+    from sennit.system import files
+
+    web.require()
+    from sennit.web.report import report
+
+    files.replace(os.path.abspath(output), report(run).encode(errors="replace"), 0o666)
+    click.echo(f"Wrote {output}.")
+
+
+@click.command()
+@click.argument("file", type=click.Path())
+@common.directory
+@running.new_name
+@common.settings
+@running.params
+@common.as_json
+def params(file: str, settings: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """List a workflow's parameters, each with the value that a run would have."""
+    from sennit.client import forms, starting
+
+    options["params"] = running.parameters(options["params"], settings)
+    with contextlib.redirect_stdout(sys.stderr):
+        fields = forms.fields(file, starting.make_launch(file, cast("starting.Options", options)))
+    if as_json:
+        common.print_json(fields)
+    else:
+        rows = [[it.name, it.type, it.value or "", it.error or it.help] for it in fields]
+        common.print_table([["NAME", "TYPE", "VALUE", ""], *rows])
+
+
+COMMANDS = [ui, report, params]

@@ -1,0 +1,294 @@
+"""`sennit requests`: a collaboration's portal, and its steps on the command line."""
+
+import functools
+import getpass
+import sys
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sennit.cli import common, pages
+from sennit.model.errors import SennitError, UsageError
+
+if TYPE_CHECKING:
+    from sennit.requests.accounts import User
+    from sennit.requests.portal import Portal
+
+FOLLOW_EVERY = 2.0  # seconds
+number = click.argument("id", type=int)
+
+
+def with_portal(command: common.Command) -> common.Command:
+    @click.option(
+        "--portal",
+        "folder",
+        default=".",
+        envvar="SENNIT_PORTAL",
+        type=click.Path(),
+        help="The folder of portal.toml.  [default: .]",
+    )
+    @functools.wraps(command)
+    def opened(folder: str, **options: Any) -> Any:
+        from sennit import web
+
+        web.require()
+        from sennit.requests import productions
+        from sennit.requests.portal import Portal
+
+        productions.follow(portal := Portal(folder))
+        return command(portal, **options)
+
+    return opened
+
+
+def as_user(command: common.Command) -> common.Command:
+    """Whoever can write to the database can be anybody, so no password is asked for."""
+
+    @with_portal
+    @click.option(
+        "--as", "name", metavar="USER", help="Whose step it is.  [default: your login name]"
+    )
+    @functools.wraps(command)
+    def acting(portal: "Portal", name: str | None, **options: Any) -> Any:
+        return command(portal, portal.accounts.named(name or getpass.getuser()), **options)
+
+    return acting
+
+
+def _texts(settings: tuple[str, ...]) -> dict[str, str]:
+    return {name: it.text for name, it in common.parse_settings(settings).items()}
+
+
+def _say(text: str) -> None:
+    from sennit.engine.logs import printable
+
+    click.echo(printable(text))
+
+
+@click.group()
+def requests() -> None:
+    """Request, approve, launch and track a collaboration's productions."""
+
+
+@requests.command()
+@with_portal
+@pages.port
+@click.option("--listen", default="127.0.0.1", metavar="ADDRESS", show_default=True)
+@click.option("--proxy-header", metavar="NAME", help="Take the user from this header of a proxy.")
+@click.option(
+    "--proxy-secret", type=click.File(), help="A file with the secret that the proxy sends."
+)
+def serve(
+    portal: "Portal", port: int, listen: str, proxy_header: str | None, proxy_secret: Any
+) -> None:
+    """Serve the portal's pages."""
+    import sqlite3
+    import threading
+
+    from sennit.requests import productions
+    from sennit.web import serving
+    from sennit.web.portal import SECRET_HEADER, Pages, Proxy
+
+    secret = proxy_secret.read().strip() if proxy_secret else ""
+    if (proxy_header or secret) and not (proxy_header and len(secret) >= 16):
+        raise UsageError(
+            "A proxy needs --proxy-header, and --proxy-secret with a file of 16 characters or "
+            "more, "
+            f"which it sends as {SECRET_HEADER}. Or else anybody could name a user."
+        )
+
+    def follow() -> None:
+        while True:
+            time.sleep(FOLLOW_EVERY)
+            try:
+                productions.follow(portal)
+            except (SennitError, OSError, sqlite3.Error) as error:
+                click.echo(f"Productions could not be looked at: {error}", err=True)
+
+    listener = serving.listen(listen, port)
+    click.echo(f"http://{f'[{listen}]' if ':' in listen else listen}:{listener.getsockname()[1]}/")
+    threading.Thread(target=follow, daemon=True).start()
+    serving.serve(
+        Pages(portal, Proxy(proxy_header, secret) if proxy_header else None).build(), listener
+    )
+
+
+@requests.group()
+def users() -> None:
+    """Manage accounts."""
+
+
+@users.command("add")
+@with_portal
+@click.argument("name")
+@click.option(
+    "--role",
+    type=click.Choice(["member", "convener", "coordinator"]),
+    default="member",
+    show_default=True,
+)
+@click.option("--group", "groups", multiple=True, metavar="GROUP", help="One that they belong to.")
+@click.option("--no-password", is_flag=True, help="Keep the one they have, or rely on a proxy.")
+def add_user(
+    portal: "Portal", name: str, role: str, groups: tuple[str, ...], no_password: bool
+) -> None:
+    """Add an account, or replace its role, groups and password. That is asked for, or piped in."""
+    from sennit.requests.accounts import User
+
+    password = None
+    if not no_password and sys.stdin.isatty():
+        password = click.prompt("Password", hide_input=True, confirmation_prompt=True)
+    elif not no_password:
+        password = sys.stdin.readline().rstrip("\r\n")
+    portal.accounts.put(User(name, role, groups), password)
+    click.echo(f"{name} is a {role}.")
+
+
+@users.command("remove")
+@with_portal
+@click.argument("name")
+def remove_user(portal: "Portal", name: str) -> None:
+    """Remove an account. What it has written stays."""
+    portal.accounts.remove(name)
+
+
+@users.command("list")
+@with_portal
+def list_users(portal: "Portal") -> None:
+    """List the accounts."""
+    rows = [[it.name, it.role, ", ".join(it.groups)] for it in portal.accounts.all()]
+    common.print_table([["NAME", "ROLE", "GROUPS"], *rows])
+
+
+@requests.command("list")
+@with_portal
+@common.as_json
+def list_requests(portal: "Portal", as_json: bool) -> None:
+    """List the requests, the latest first."""
+    from sennit.engine.logs import printable
+
+    found = portal.requests()
+    if as_json:
+        common.print_json(found)
+    else:
+        rows = [[str(it.id), it.state, it.group, it.workflow, printable(it.title)] for it in found]
+        common.print_table([["ID", "STATE", "GROUP", "WORKFLOW", "TITLE"], *rows])
+
+
+@requests.command()
+@with_portal
+@number
+@common.as_json
+def show(portal: "Portal", id: int, as_json: bool) -> None:
+    """Show a request, with its progress, its history and those like it."""
+    from sennit.requests import productions
+
+    it = productions.described(portal, None, id)
+    if as_json:
+        common.print_json(it)
+        return
+    _say(f"{it.title}: {it.state}\nFor {it.workflow}, by {it.author} of {it.group}")
+    _say("\n".join(f"  {name} = {value}" for name, value in it.params.items()))
+    if it.status:
+        _say(f"{common.describe_state(it.status.state, it.status.counts)} In {it.status.dir}")
+    for event in it.events:
+        when, text = time.strftime("%F %R", time.localtime(event.time)), f"\n{event.text}".rstrip()
+        _say(f"{when} {event.user}: {event.kind}" + text.replace("\n", "\n    "))
+    _tell_similar(portal, id)
+
+
+def _tell_similar(portal: "Portal", id: int) -> None:
+    for it in portal.similar(portal.request(id)):
+        but = f", but for {', '.join(it.differing)}" if it.differing else ""
+        _say(f"Request {it.id} of {it.group} ({it.state}) asks for the same{but}: {it.title}")
+
+
+@requests.command()
+@as_user
+@click.argument("workflow")
+@click.option("--title", required=True)
+@click.option("--group", help="[default: your first]")
+@common.settings
+def new(
+    portal: "Portal",
+    user: "User",
+    workflow: str,
+    title: str,
+    group: str | None,
+    settings: tuple[str, ...],
+) -> None:
+    """Make a draft."""
+    id = portal.create(user, workflow, group or "".join(user.groups[:1]), title, _texts(settings))
+    click.echo(f"Request {id} is a draft.")
+    _tell_similar(portal, id)
+
+
+@requests.command()
+@as_user
+@number
+@click.option("--title")
+@common.settings
+def amend(
+    portal: "Portal", user: "User", id: int, title: str | None, settings: tuple[str, ...]
+) -> None:
+    """Change a request's title or parameters."""
+    before = portal.request(id)
+    portal.amend(user, id, title, before.params | _texts(settings), before.version)
+
+
+@requests.command()
+@as_user
+@number
+@click.argument("file", required=False, type=click.Path(dir_okay=False))
+def prepare(portal: "Portal", user: "User", id: int, file: str | None) -> None:
+    """Print the filled-in job description or parameter file, or store FILE in its place."""
+    from sennit.formats import text
+    from sennit.requests import productions
+
+    if file:
+        productions.prepare(portal, user, id, text.read(file))
+    else:
+        click.echo(productions.draft(portal, portal.request(id)), nl=False)
+
+
+@requests.command()
+@as_user
+@number
+def launch(portal: "Portal", user: "User", id: int) -> None:
+    """Freeze an approved request and start it, or resume one that has failed."""
+    from sennit.requests import productions
+
+    productions.launch(portal, user, id)
+    click.echo(f"Request {id} is running in {productions.folder_of(portal, id)}/run.")
+
+
+@requests.command()
+@with_portal
+@number
+@common.as_json
+def catalog(portal: "Portal", id: int, as_json: bool) -> None:
+    """List a production's files, as CSV or JSON."""
+    from sennit.client.exporting import as_csv
+    from sennit.requests import productions
+
+    rows = productions.catalog(portal, id)
+    common.print_json(rows) if as_json else click.echo(as_csv(rows), nl=False)
+
+
+def _step(name: str, about: str, *arguments: Callable[[common.Command], common.Command]) -> None:
+    def command(portal: "Portal", user: "User", id: int, **given: Any) -> None:
+        getattr(portal, name)(user, id, **given)
+
+    for argument in (*arguments, number):
+        command = argument(command)
+    requests.command(name, help=about)(as_user(command))
+
+
+_step("approve", "Approve a draft of your group.")
+_step("comment", "Add a comment.", click.argument("text"))
+_step("reject", "Reject a request, and say why.", click.argument("why"))
+_step("merge", "Let the request INTO serve for this one too.", click.argument("into", type=int))
+
+COMMANDS = [requests]

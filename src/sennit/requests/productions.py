@@ -1,0 +1,201 @@
+"""From an approved request to its run: preparing, launching and following it."""
+
+import json
+import os
+import tempfile
+
+from sennit.client import calling
+from sennit.client.remote import belongings
+from sennit.client.run import Run, runs, warn
+from sennit.client.views import View
+from sennit.engine import notifying
+from sennit.formats import text
+from sennit.formats.sums import markup
+from sennit.formats.sums.description import Description
+from sennit.model.errors import SennitError, UsageError
+from sennit.model.launch import LARGEST_SEED, Notify
+from sennit.requests.accounts import User
+from sennit.requests.offering import Offer
+from sennit.requests.portal import Change, Invalid, Portal, allowed, checked
+from sennit.system import files
+
+PORTAL = "the portal"  # in place of a user
+_CALL = "launch.json"
+
+
+def folder_of(portal: Portal, id: int) -> str:
+    return f"{portal.folder}/productions/{id}"
+
+
+def run_of(portal: Portal, request: View) -> Run | None:
+    return (
+        next(iter(runs(f"{folder_of(portal, request.id)}/run")), None)
+        if request.first_seed
+        else None
+    )
+
+
+def draft(portal: Portal, request: View) -> str:
+    """The job description or parameter file: as it was prepared, or else filled in afresh."""
+    offer = portal.offering.offer(request.workflow)
+    if request.prepared:
+        return str(request.prepared)
+    if offer.is_template:
+        return markup.filled_in(text.read(offer.file), request.params)
+    values = {it.name: it.plain for it in offer.fields(request.params) if it.name in request.params}
+    return json.dumps(values, indent=2, ensure_ascii=False) + "\n"
+
+
+def prepare(portal: Portal, user: User, id: int, content: str, version: int | None = None) -> None:
+    with portal.changing(user, id, "prepare", version) as change:
+        request = change.request
+    content = checked("file", content)
+    _check(portal.offering.offer(request.workflow), content)
+    with portal.changing(user, id, "prepare", request.version) as change:
+        if content != request.prepared:
+            change.note("prepared", content, prepared=content)
+
+
+def _check(offer: Offer, content: str) -> None:
+    if offer.is_template:
+        Description("The description", markup.parse("The description", content, {}, warn), warn)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        files.replace(f"{folder}/parameters", content.encode())
+        fields = calling.sennit_json(folder, "params", "--params=parameters", "--", offer.file)
+    if any(it.error for it in fields):
+        raise Invalid(fields)
+
+
+def launch(portal: Portal, user: User, id: int, version: int | None = None) -> None:
+    """A production that has failed or stopped goes on, with what was frozen for it."""
+    with portal.changing(user, id, "launch", version) as change:
+        request = change.request
+    is_new = request.state == "approved"
+    content = draft(portal, request) if is_new else ""
+    with portal.changing(user, id, "launch", request.version) as change:
+        if is_new:
+            offer = portal.offering.offer(request.workflow)
+            first, last = _seeds(change, offer.seeds)
+            _freeze(portal, request, offer, content, f"--seeds={first}-{last}")
+            columns = {
+                "state": "running",
+                "prepared": content,
+                "first_seed": first,
+                "last_seed": last,
+            }
+            change.note(
+                "launched", f"with the seeds {first:,} to {last:,}", **columns, run_state=None
+            )
+        else:
+            change.note("resumed", run_state=None)
+    folder = folder_of(portal, id)
+    try:
+        calling.sennit(
+            f"{folder}/run", "run", "--detach", *json.loads(text.read(f"{folder}/{_CALL}"))
+        )
+    except SennitError as error:
+        with portal.database.writing() as database:
+            state = "running" if run_of(portal, View(id=id, first_seed=1)) else "approved"
+            Change(database, PORTAL, request).note("refused", str(error), state=state)
+        raise
+    with portal.database.writing() as database:
+        database.execute(
+            "UPDATE requests SET run_state = 'running' WHERE id = ? AND run_state IS NULL", (id,)
+        )
+
+
+def _seeds(change: Change, count: int) -> tuple[int, int]:
+    first = change.database.execute(
+        "SELECT coalesce(max(last_seed), 0) + 1 FROM requests"
+    ).fetchone()[0]
+    if first + count - 1 > LARGEST_SEED:
+        raise UsageError(
+            f"Only {LARGEST_SEED - first + 1:,} seeds are left. Lower `seeds` in portal.toml."
+        )
+    return first, first + count - 1
+
+
+def _freeze(portal: Portal, request: View, offer: Offer, content: str, seeds: str) -> None:
+    """The code's folder is copied into the run directory, as far as the workflow uses it."""
+    folder, home = folder_of(portal, request.id), os.path.dirname(offer.file)
+    files.remove_trees([folder])  # of a launch that started nothing
+    name, code = os.path.basename(offer.file), belongings.code_of(offer.file, home)[0]
+    if outside := [it for it in code if not it.startswith(f"{home}/")]:
+        raise UsageError(
+            f"{outside[0]} is outside the workflow's folder, so it cannot be frozen. Move it in, "
+            f"or install it."
+        )
+    for file in code:
+        files.make_folder(os.path.dirname(copy := f"{folder}/run/{os.path.relpath(file, home)}"))
+        files.copy(file, copy)
+    prepared = f"run/{name}" if offer.is_template else "parameters"
+    files.replace(f"{folder}/{prepared}", content.encode())
+    arguments = [
+        seeds,
+        *[f"--site={offer.site}"] * bool(offer.site),
+        *["--params=../parameters"] * (not offer.is_template),
+    ]
+    files.replace(f"{folder}/{_CALL}", json.dumps([*arguments, "--", name]).encode())
+
+
+def follow(portal: Portal) -> None:
+    """Note the runs that have ended or paused since they were last looked at, and say so."""
+    for request in portal.requests("state = 'running'"):
+        run = run_of(portal, request)
+        status = run.status() if run else None
+        if (
+            not status
+            or status.state == request.run_state
+            or (request.run_state is None and status.state not in ("running", "done"))
+        ):
+            continue
+        with portal.database.writing() as database:
+            unchanged = (
+                "UPDATE requests SET run_state = ? WHERE id = ? AND run_state IS ? AND version = ?"
+            )
+            if (
+                not database.execute(
+                    unchanged, (status.state, request.id, request.run_state, request.version)
+                ).rowcount
+                or status.state == "running"
+            ):
+                continue
+            state = "done" if status.state == "done" else "running"
+            Change(database, PORTAL, request).note(status.state, status.message, state=state)
+        _notify(portal, request, status)
+
+
+def _notify(portal: Portal, request: View, status: View) -> None:
+    groups = {request.group, *(it.group for it in portal.requests("merged_into = ?", request.id))}
+    for group in sorted(groups & portal.offering.groups.keys()):
+        channel = portal.offering.groups[group]
+        said = f"Request {request.id}, {request.title}: {status.state}. {status.message}".strip()
+        facts = {
+            "event": status.state,
+            "request": str(request.id),
+            "group": group,
+            "dir": status.dir,
+            "text": said,
+        }
+        notifying.tell(
+            Notify(channel.command, channel.webhook), facts, {"counts": status.counts}, warn
+        )
+
+
+def described(portal: Portal, user: User | None, id: int) -> View:
+    """A request with all that goes with it."""
+    request = portal.request(id)
+    run = run_of(portal, request)
+    return View(
+        request,
+        events=portal.events(id),
+        similar=portal.similar(request) if request.state in ("draft", "approved") else [],
+        status=run and run.status(),
+        allowed=sorted(allowed(user, request)) if user else [],
+    )
+
+
+def catalog(portal: Portal, id: int) -> list[View]:
+    run = run_of(portal, portal.request(id))
+    return run.catalog() if run else []

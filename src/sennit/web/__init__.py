@@ -1,0 +1,17 @@
+"""The web pages: of a directory's runs, and of a collaboration's portal."""
+
+import importlib.util
+
+from sennit.model.errors import UsageError
+
+
+def require() -> None:
+    if not all(
+        map(
+            importlib.util.find_spec,
+            ("starlette", "uvicorn", "jinja2", "argon2", "python_multipart"),
+        )
+    ):
+        raise UsageError(
+            "The web pages need more libraries. Install them: pip install 'sennit[web]'"
+        )
