@@ -119,7 +119,7 @@ class Portal:
         return list({it.request: it for it in reversed(theirs)}.values())[::-1][:5]
 
     def similar(self, request: View) -> list[View]:
-        """Of its workflow, and alike in three parameters of four. The amount does not count."""
+        """Of its workflow, and alike in about three parameters of four, the amount aside."""
         offer = self.offering.workflows.get(request.workflow)
         names = [it for it in request.params if not offer or it != offer.amount]
         found = []
