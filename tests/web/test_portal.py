@@ -271,6 +271,12 @@ def test_a_database_is_migrated_wholly_or_not_at_all_and_a_newer_one_is_refused(
     assert (project / "portal.sqlite").read_bytes() == before
 
 
+def test_a_misspelt_amount_is_refused(project, portal):
+    project.write("portal.toml", project.read("portal.toml").replace('"jobs"', '"Jobs"'))
+    with pytest.raises(UsageError, match="'Jobs' is no parameter"):
+        portal.create(USERS["spin"], "zmumu", "spin", "Z", SMALL)
+
+
 def test_a_run_that_has_used_its_seeds_says_so(project):
     project.write("jobs.txt", "".join(f"echo $SENNIT_SEED >> $WITNESS # {it}\n" for it in range(4)))
     assert "all 3 seeds" in project.sennit("run", "jobs.txt", "--seeds", "7-9", expect=1).stderr

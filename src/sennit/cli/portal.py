@@ -95,8 +95,7 @@ def serve(
     if (proxy_header or secret) and not (proxy_header and len(secret) >= 16):
         raise UsageError(
             "A proxy needs --proxy-header, and --proxy-secret with a file of 16 characters or "
-            "more, "
-            f"which it sends as {SECRET_HEADER}. Or else anybody could name a user."
+            f"more, which it sends as {SECRET_HEADER}. Or else anybody could name a user."
         )
 
     def follow() -> None:

@@ -58,9 +58,9 @@ class Accounts:
         hashed = password and _HASHER.hash(password)
         with self._database.writing() as database:
             database.execute(
-                "INSERT INTO users VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET role = "
-                "excluded.role, "
-                "groups = excluded.groups, password = coalesce(excluded.password, password)",
+                "INSERT INTO users VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET "
+                "role = excluded.role, groups = excluded.groups, "
+                "password = coalesce(excluded.password, password)",
                 (user.name, user.role, json.dumps(user.groups), hashed),
             )
             if hashed:

@@ -38,11 +38,15 @@ class Offer(msgspec.Struct, forbid_unknown_fields=True):
         fields: list[View] = calling.sennit_json(
             os.path.dirname(self.file), "params", *arguments, "--", self.file
         )
+        if self.amount and self.amount not in (it.name for it in fields):
+            raise UsageError(
+                f"In portal.toml, amount = {self.amount!r} is no parameter of {self.file}."
+            )
         for field in fields if self.is_template else ():
             if field.name in values and not _PLAIN.fullmatch(field.value):  # it goes into a script
                 field["error"] = (
-                    f"The parameter {field.name} may hold only letters, digits and . , : / + = @ - "
-                    f"_"
+                    f"The parameter {field.name} may hold only letters, digits "
+                    "and . , : / + = @ - _"
                 )
         return fields
 

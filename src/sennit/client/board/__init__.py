@@ -26,36 +26,36 @@ VIEWS = ("tree", "timeline", "graph", "failures", "places", "resources", "succes
 SHARE = 0.04  # of the time, at most, goes to reading a live run
 PATIENCE = 0.5  # seconds for which a page waits for a newer snapshot
 LOG_TAIL = 1 << 16
+MOST_GROUPS = 200
 MOST_NAMED = 20
 
 
 class Snapshot:
     def __init__(self, run: "Run") -> None:
         self.time, self.layout = time.time(), run.layout
-        self.history = history = run.history()
-        self.tree = Tree(history)
-        tried = [it for it in self.tree.tasks if it.attempts or it.live]
-        figures = production.figures(run.layout, history)
-        groups = production.failures(run.layout, history)
-        self.ready = {
-            "timeline": charts.timeline(history, tried),
-            "success": View(figures, over_time=charts.success(tried, figures)),
-            "places": tables.places(history, tried),
-            "resources": tables.resources(tried),
-            "failures": View(
-                groups=[
-                    View(it, count=len(it.tasks), tasks=it.tasks[:MOST_NAMED])
-                    for it in groups[:200]
-                ]
-            ),
-        }
+        self.history = run.history()
+        self.tree = Tree(self.history)
+        self._summaries: dict[str, View] = {}
 
-    def view(self, name: str, state: str, /, **asked: Any) -> View:
+    def summarise(self) -> None:
+        history, ready = self.history, self._summaries
+        tried = [it for it in self.tree.tasks if it.attempts or it.live]
+        groups = production.failures(self.layout, history)[:MOST_GROUPS]
+        ready["failures"] = View(
+            groups=[View(it, count=len(it.tasks), tasks=it.tasks[:MOST_NAMED]) for it in groups]
+        )
+        ready["places"] = tables.places(history, tried)
+        ready["timeline"] = charts.timeline(history, tried)
+        ready["resources"] = tables.resources(tried)
+        figures = production.figures(self.layout, history)
+        ready["success"] = View(figures, over_time=charts.success(tried, figures))
+
+    def view(self, name: str, state: str, /, **asked: Any) -> View | None:
         if name == "tree":
             return self.tree.page(**asked)
         if name == "graph":
             return graph.folded(self.history, self.tree, **asked)
-        return self._task(state, **asked) if name == "task" else self.ready[name]
+        return self._task(state, **asked) if name == "task" else self._summaries.get(name)
 
     def _task(self, run_state: str, path: str, attempt: int = 0) -> View:
         entry = self.history.entries.get(path)
@@ -107,7 +107,8 @@ class Board:
         if not (snapshot := self._snapshot):
             return None
         state = self._run.status().state if name == "task" and is_live else "stopped"
-        return View(snapshot.view(name, state, **asked), as_of=snapshot.time)
+        view, is_behind = snapshot.view(name, state, **asked), bool(reader and reader.is_alive())
+        return view and View(view, as_of=snapshot.time, is_behind=is_live or is_behind)
 
     def _renew(self, is_live: bool) -> threading.Thread | None:
         with self._lock:
@@ -129,7 +130,10 @@ class Board:
         began = time.thread_time()
         try:
             with supervisor.fewer_collections():
-                self._snapshot, self._error = Snapshot(self._run), None
+                snapshot = Snapshot(self._run)
+                self._snapshot = self._snapshot or snapshot  # the first is shown as it fills
+                snapshot.summarise()
+                self._snapshot, self._error = snapshot, None
         except Exception as error:
             self._error, self._signed = error, None
         self._cost = time.thread_time() - began
