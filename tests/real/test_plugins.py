@@ -54,8 +54,9 @@ class TestSlurm(Real):
 
     def test_accounting_explains_the_elements_that_it_is_asked_about(self, trial):
         token, ids = trial.submit("exit 3", count=3)
-        expected = [Job(ids[1], "ended", token, index=1, reason="FAILED")]
-        trial.until(lambda: trial.scheduler.explain([ids[1]], trial.call) == expected)
+        [job] = trial.until(lambda: trial.scheduler.explain([ids[1]], trial.call))
+        host = trial.reports(token, 3)[1][2]
+        assert job == Job(ids[1], "ended", token, index=1, reason="FAILED", host=host)
 
     def test_a_requeued_job_is_alive_under_the_same_id(self, trial):
         token, [id] = trial.submit("exec sleep 600")
