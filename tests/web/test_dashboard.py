@@ -190,6 +190,45 @@ def test_the_api_needs_the_token_and_is_as_described(project):
     assert api("/api/runs/none@local").status == api(f"{run}/none").status == 404
 
 
+def test_an_emptied_field_is_not_taken_for_its_old_value(project, open_page):
+    project.write(
+        "flow.py",
+        """
+        from pathlib import Path
+
+        async def main(node, *, text="hi", cut: int | None = 5, sizes=[1], file=Path("a"), n=1):
+            node.add(["echo", repr((text, cut, sizes))], name="say")
+        """,
+    )
+    page = open_page(serve(project, "ui").replace("/?", "/start?file=flow.py&"))
+    for name in ("text", "cut", "sizes", "file", "n"):
+        page.fill(f"[name='set.{name}']", "")
+    page.get_by_role("button", name="Start", exact=True).click()
+    expect(page.locator("small.error")).to_have_text(
+        [f"The parameter {it} needs a value." for it in ("file", "n")]
+    )
+    for name in ("file", "n"):
+        page.fill(f"[name='set.{name}']", "2")
+    page.get_by_role("button", name="Start", exact=True).click()
+    expect(page.locator("#status h1")).to_contain_text("done")
+    assert project.sennit("logs", "say").stdout == "('', None, [])\n"
+
+
+@pytest.mark.parametrize("action", ["retry", "resume"])
+def test_going_on_after_an_edit_asks_before_a_result_is_discarded(project, action):
+    flow = "async def main(node): node.add('echo {}', name='good'); node.add('false')"
+    project.write("flow.py", flow.format("old"))
+    project.run(expect=1)
+    project.write("flow.py", flow.format("newer"))
+    api = api_of(serve(project, "ui"))
+    asked = api(f"/api/runs/flow@local/{action}", {})
+    assert (asked.status, [it["path"] for it in asked.json["tasks"]]) == (409, ["good"])
+    assert project.sennit("logs", "good").stdout == "old\n"
+    assert api(f"/api/runs/flow@local/{action}", {"confirm": True}).status == 200
+    project.sennit("wait", expect=1)
+    assert project.sennit("logs", "good").stdout == "newer\n"
+
+
 def test_the_timeline_counts_the_cores_that_were_booked(project):
     project.write(
         "flow.py", "async def main(node): [node.add('sleep 0.1', cpus=it) for it in (1, 3)]"

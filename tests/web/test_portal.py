@@ -67,7 +67,7 @@ def test_a_request_goes_through_every_role(project, portal, open_page, look):
     look(spin, "requesting")
     spin.fill("[name='set.jobs']", "2")
     spin.fill("[name='set.faults']", "0.1")
-    press(spin, "Save as a draft")
+    spin.get_by_role("button", name="Save as a draft").dblclick(delay=30)
     press(spin, "Amend", "link")
     spin.fill("[name='set.faults']", "0")
     press(spin, "Save")
@@ -83,7 +83,7 @@ def test_a_request_goes_through_every_role(project, portal, open_page, look):
     expect(jets.locator("#facts")).to_contain_text("It asks for the same.")
     look(jets, "similar")
     press(jets, "Merge into that")
-    expect(jets.get_by_role("alert")).to_contain_text("asks for less jobs")
+    expect(jets.get_by_role("alert")).to_contain_text("has only jobs = 2")
 
     chief = log_in("chief")
     press(chief, "Z for jets", "link")
@@ -106,6 +106,7 @@ def test_a_request_goes_through_every_role(project, portal, open_page, look):
     look(spin, "request")
     eventually(lambda: sorted(project.witnessed()) == ["jets:done", "spin:done"])
 
+    assert len(portal.requests()) == 2  # despite the double click
     viewer = log_in("viewer")
     expect(viewer.locator("#news")).to_contain_text(f"{EVIL} is done")
     look(viewer, "requests")
@@ -269,6 +270,51 @@ def test_a_database_is_migrated_wholly_or_not_at_all_and_a_newer_one_is_refused(
     with pytest.raises(UsageError, match="newer Sennit"):
         Portal(project.dir)
     assert (project / "portal.sqlite").read_bytes() == before
+
+
+def test_a_merge_counts_what_was_prepared_and_is_undone_by_a_rejection(portal):
+    spin, jets, chief = (USERS[it] for it in ("spin", "jets", "chief"))
+    portal.approve(spin, portal.create(spin, "zmumu", "spin", "Z", SMALL))
+    productions.prepare(portal, chief, 1, "jobs = 1\nevents = 500\nfaults = 0")
+    portal.create(jets, "zmumu", "jets", "Z", SMALL)
+    with pytest.raises(Forbidden, match="has only jobs = 1"):
+        portal.merge(jets, 2, 1)
+    assert portal.merge(chief, 2, 1) == "into request 1\nevents: 2000 → 500"
+    assert (portal.request(1).params["jobs"], portal.request(1).prepared) == ("2", None)
+    portal.reject(chief, 1, "")
+    assert (portal.request(2).state, portal.request(2).merged_into) == ("draft", None)
+    assert [it.kind for it in portal.news(jets)] == ["reopened"]
+
+
+def test_listed_files_are_frozen_and_a_rewound_production_resumes_or_is_closed(project, portal):
+    spin, chief = USERS["spin"], USERS["chief"]
+    project.write("portal.toml", "[workflows.w]\nfile = 'w.py'\nfiles = ['cards']")
+    project.write("cards/a", "card")
+    project.write(
+        "w.py",
+        """
+        async def main(node, *, cut: int | None = 5):
+            node.add(f"cat cards/a && echo {cut}", name="read")
+        """,
+    )
+    portal.approve(spin, portal.create(spin, "w", "spin", "W", {"cut": "null"}))
+    productions.launch(portal, chief, 1)
+    eventually(lambda: productions.described(portal, chief, 1).state == "done")
+    run = productions.run_of(portal, portal.request(1))
+    assert run.logs("read") == "cardNone\n"
+    run.wait()
+    run.rewind("read")
+    assert productions.described(portal, chief, 1).state == "running"
+    (project / "productions/1/run/cards/a").unlink()
+    productions.launch(portal, chief, 1)
+    eventually(lambda: productions.described(portal, chief, 1).run_state == "failed")
+    portal.reject(chief, 1, "It cannot work")
+    assert portal.request(1).state == "rejected"
+
+
+def test_changing_an_account_keeps_what_is_not_given(project, portal):
+    project.sennit("requests", "users", "add", "spin", "--no-password", "--group", "jets")
+    assert portal.accounts.named("spin") == User("spin", "convener", ("jets",))
 
 
 def test_a_misspelt_amount_is_refused(project, portal):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 import click
 
 from sennit.cli import common, running
+from sennit.model.errors import UsageError
 
 if TYPE_CHECKING:
     from sennit.client.run import Run
@@ -31,8 +32,9 @@ def ui(dir: str, port: int) -> None:
     from sennit.web import serving
     from sennit.web.dashboard import Dashboard
 
+    if not os.path.isdir(dir):
+        raise UsageError(f"There is no folder {dir}. Make it, or correct --dir.")
     dashboard, listener = Dashboard(layout_of(dir, "any").root), serving.listen("127.0.0.1", port)
-    os.makedirs(dashboard.root, exist_ok=True)
     click.echo(f"http://127.0.0.1:{listener.getsockname()[1]}{dashboard.url()}")
     click.echo(
         "Whoever has that address can act as you. Ctrl-C ends the server, and no run.", err=True
@@ -59,6 +61,7 @@ def report(run: "Run", output: str) -> None:
     web.require()
     from sennit.web.report import report
 
+    files.make_folder(os.path.dirname(os.path.abspath(output)))
     files.replace(os.path.abspath(output), report(run).encode(errors="replace"), 0o666)
     click.echo(f"Wrote {output}.")
 

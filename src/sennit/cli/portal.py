@@ -61,6 +61,10 @@ def _texts(settings: tuple[str, ...]) -> dict[str, str]:
     return {name: it.text for name, it in common.parse_settings(settings).items()}
 
 
+def _state(request: Any) -> str:
+    return str((request.state == "running" and request.run_state) or request.state)
+
+
 def _say(text: str) -> None:
     from sennit.engine.logs import printable
 
@@ -125,15 +129,16 @@ def users() -> None:
 @click.option(
     "--role",
     type=click.Choice(["member", "convener", "coordinator"]),
-    default="member",
-    show_default=True,
+    help="[default: the one they have, or member]",
 )
-@click.option("--group", "groups", multiple=True, metavar="GROUP", help="One that they belong to.")
+@click.option(
+    "--group", "groups", multiple=True, metavar="GROUP", help="Each of theirs, if these change."
+)
 @click.option("--no-password", is_flag=True, help="Keep the one they have, or rely on a proxy.")
 def add_user(
-    portal: "Portal", name: str, role: str, groups: tuple[str, ...], no_password: bool
+    portal: "Portal", name: str, role: str | None, groups: tuple[str, ...], no_password: bool
 ) -> None:
-    """Add an account, or replace its role, groups and password. That is asked for, or piped in."""
+    """Add an account, or change what is given of it. The password is asked for, or piped in."""
     from sennit.requests.accounts import User
 
     password = None
@@ -141,8 +146,9 @@ def add_user(
         password = click.prompt("Password", hide_input=True, confirmation_prompt=True)
     elif not no_password:
         password = sys.stdin.readline().rstrip("\r\n")
-    portal.accounts.put(User(name, role, groups), password)
-    click.echo(f"{name} is a {role}.")
+    [old] = portal.accounts.all("name = ?", name) or [User(name, "member", ())]
+    portal.accounts.put(user := User(name, role or old.role, groups or old.groups), password)
+    click.echo(f"{name} is a {user.role}, of {', '.join(user.groups) or 'no group'}.")
 
 
 @users.command("remove")
@@ -172,7 +178,9 @@ def list_requests(portal: "Portal", as_json: bool) -> None:
     if as_json:
         common.print_json(found)
     else:
-        rows = [[str(it.id), it.state, it.group, it.workflow, printable(it.title)] for it in found]
+        rows = [
+            [str(it.id), _state(it), it.group, it.workflow, printable(it.title)] for it in found
+        ]
         common.print_table([["ID", "STATE", "GROUP", "WORKFLOW", "TITLE"], *rows])
 
 
@@ -188,7 +196,7 @@ def show(portal: "Portal", id: int, as_json: bool) -> None:
     if as_json:
         common.print_json(it)
         return
-    _say(f"{it.title}: {it.state}\nFor {it.workflow}, by {it.author} of {it.group}")
+    _say(f"{it.title}: {_state(it)}\nFor {it.workflow}, by {it.author} of {it.group}")
     _say("\n".join(f"  {name} = {value}" for name, value in it.params.items()))
     if it.status:
         _say(f"{common.describe_state(it.status.state, it.status.counts)} In {it.status.dir}")
@@ -278,7 +286,8 @@ def catalog(portal: "Portal", id: int, as_json: bool) -> None:
 
 def _step(name: str, about: str, *arguments: Callable[[common.Command], common.Command]) -> None:
     def command(portal: "Portal", user: "User", id: int, **given: Any) -> None:
-        getattr(portal, name)(user, id, **given)
+        if said := getattr(portal, name)(user, id, **given):
+            _say(f"Request {id} went {said}")
 
     for argument in (*arguments, number):
         command = argument(command)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from sennit.client.run import Run
     from sennit.engine.engine import Result
     from sennit.engine.preview import Plan
+    from sennit.model.launch import Launch
 
 jobs = click.option(
     "-j", "--jobs", type=int, metavar="N", help="Cores to use. It may exceed the real ones."
@@ -174,6 +175,16 @@ def _in_foreground(execute: "Callable[[Console], Result]") -> int:
     return 130 if result.interrupted else 1 if result.failure else 0
 
 
+def _list_discarded(again: "tuple[str, Launch] | None") -> int:
+    from sennit.client import starting
+
+    if again:
+        _dry_run(lambda: starting.preview(*again), as_json=True, only_discarded=True)
+    else:
+        common.print_json([])
+    return 0
+
+
 def _dry_run(preview: "Callable[[], Plan]", as_json: bool, only_discarded: bool) -> None:
     import contextlib
     import sys
@@ -201,6 +212,11 @@ def _dry_run(preview: "Callable[[], Plan]", as_json: bool, only_discarded: bool)
 detach_if_started = click.option(
     "--detach", is_flag=True, help="If an engine must be started, do not wait for it."
 )
+only_discarded = click.option(
+    "--discarded",
+    is_flag=True,
+    help="Start nothing. List as JSON the finished tasks that a new engine would discard.",
+)
 paths_argument = click.argument("paths", nargs=-1, shell_complete=common.complete_path)
 
 
@@ -213,11 +229,14 @@ paths_argument = click.argument("paths", nargs=-1, shell_complete=common.complet
 @jobs
 @redo
 @detach_if_started
-def retry(run: "Run", detach: bool, **options: Any) -> int:
+@only_discarded
+def retry(run: "Run", detach: bool, discarded: bool, **options: Any) -> int:
     """Rerun failed tasks, or those at PATHS, also if a flow caught their failure."""
     from sennit.client import starting
     from sennit.client.observers import Quiet
 
+    if discarded:
+        return _list_discarded(None if run.status().owner else run.plan_retry(**options))
     if (again := run.plan_retry(**options)) and not detach:
         return _in_foreground(lambda console: starting.execute(*again, console))
     if again:
@@ -230,10 +249,13 @@ def retry(run: "Run", detach: bool, **options: Any) -> int:
 @common.with_run
 @paths_argument
 @detach_if_started
-def resume(run: "Run", paths: tuple[str, ...], detach: bool) -> int:
+@only_discarded
+def resume(run: "Run", paths: tuple[str, ...], detach: bool, discarded: bool) -> int:
     """Go on after `pause`. With no engine, run what waits, or only the tasks at PATHS."""
     from sennit.client import starting
 
+    if discarded:
+        return _list_discarded(None if run.status().owner else run.plan_resume(paths))
     if not detach and (paths or not run.status().owner):
         again = run.plan_resume(paths)
         return _in_foreground(lambda console: starting.execute(*again, console))

@@ -31,7 +31,7 @@ def fields(source: str, launch: Launch) -> list[View]:
         found = {it["name"]: View(it, error=None) for it in parameters.describe()}
         for name, param in known.items():
             field = found.get(name) or View(
-                name=name, kind="text", type="", choices=[], help="", required=False
+                name=name, kind="text", type="", choices=[], help="", required=False, blank="null"
             )
             try:
                 field.update(parameters.shown(parameters.check({name: param})[name]), error=None)
@@ -39,6 +39,8 @@ def fields(source: str, launch: Launch) -> list[View]:
                 field.update(
                     value=param.text, plain=None, error=str(error).partition(" Give it another")[0]
                 )
+            if not param.text and (field.error or field.plain or field.required):
+                field.update(value="", plain=None, error=f"The parameter {name} needs a value.")
             if name in found or name in launch.params:
                 found[name] = field
     return list(map(_marking_missing, found.values()))
@@ -50,7 +52,13 @@ def _entities(xml: str, known: Mapping[str, Param]) -> list[View]:
     def field(name: str, default: str | None) -> View:
         value: Any = known[name].text if name in known else default
         shown = View(
-            name=name, kind="text", type="entity", choices=[], help="", required=default is None
+            name=name,
+            kind="text",
+            type="entity",
+            choices=[],
+            help="",
+            required=default is None,
+            blank="",
         )
         return _marking_missing(View(shown, value=value, plain=value, error=None))
 

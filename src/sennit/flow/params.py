@@ -107,8 +107,18 @@ class Parameters:
                 "choices": [self.shown(it)["value"] for it in choices],
                 "help": " ".join(filter(None, helps)),
                 "required": is_required,
+                "blank": "" if is_required else self._blank(kind, declared.default),
                 **({"value": None, "plain": None} if is_required else self.shown(declared.default)),
             }
+
+    def _blank(self, kind: Any, default: Any) -> str | None:
+        """The text that an empty field stands for. None leaves a default that cannot be typed."""
+        if default is not None and self.shown(default)["value"] is None:
+            return None
+        with contextlib.suppress(msgspec.ValidationError, TypeError):
+            _convert(None, kind, strict=True)
+            return "null"
+        return ""
 
     @staticmethod
     def shown(value: Any) -> dict[str, Any]:

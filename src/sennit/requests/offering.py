@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 import msgspec
 
@@ -21,6 +22,14 @@ class Offer(msgspec.Struct, forbid_unknown_fields=True):
     site: str = ""
     amount: str = ""  # the parameter that says how much
     seeds: int = 1_000_000
+    files: tuple[str, ...] = ()  # beside the workflow, to be frozen with it
+
+    def data_files(self) -> Iterator[str]:
+        for name in self.files:
+            path = Path(os.path.normpath(os.path.join(os.path.dirname(self.file), name)))
+            if not path.exists():
+                raise UsageError(f"portal.toml lists {name!r} in `files`, but there is no {path}.")
+            yield from (str(it) for it in (path, *path.rglob("*")) if it.is_file())
 
     @property
     def is_template(self) -> bool:

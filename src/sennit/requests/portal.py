@@ -19,8 +19,10 @@ _NEEDS = {
     "amend": "A draft is amended by its group's conveners, and an approved request only by a "
     "coordinator",
     "approve": "Only a convener of its group approves a request, and only a draft",
-    "reject": "A draft is rejected by its group's conveners, and an approved request only by a "
+    "merge": "A draft is merged by its group's conveners, and an approved request only by a "
     "coordinator",
+    "reject": "A draft is rejected by its group's conveners, and an approved or failed request "
+    "only by a coordinator",
     "comment": "Members only view requests",
     "prepare": "Only a coordinator prepares a request, and only once it is approved",
     "launch": "Only a coordinator launches a request, and only once it is approved",
@@ -44,9 +46,11 @@ class Invalid(UsageError):
 def allowed(user: User, request: View) -> set[str]:
     is_theirs, state = user.convenes(request.group), request.state
     may_change = (state == "draft" and is_theirs) or (state in STATES[:2] and user.coordinates)
+    is_stuck = state == "running" and request.run_state in ("failed", "stopped")
     actions = {
         "amend": may_change,
-        "reject": may_change,
+        "merge": may_change,
+        "reject": may_change or (is_stuck and user.coordinates),
         "approve": state == "draft" and is_theirs,
         "comment": user.role != "member",
         "prepare": state == "approved" and user.coordinates,
@@ -54,6 +58,11 @@ def allowed(user: User, request: View) -> set[str]:
         and (state == "approved" or (state == "running" and request.run_state != "running")),
     }
     return {name for name, may in actions.items() if may}
+
+
+def values_of(fields: list[View]) -> dict[str, str]:
+    texts = {it.name: it.blank if it.value is None else it.value for it in fields}
+    return {name: it for name, it in texts.items() if it is not None}
 
 
 def checked(what: str, text: str) -> str:
@@ -112,7 +121,7 @@ class Portal:
             rows = database.execute(
                 'SELECT events.*, title, "group" FROM events JOIN requests ON request IN '
                 "(requests.id, merged_into) "
-                "WHERE kind IN ('done', 'failed') AND time > ? ORDER BY events.id DESC",
+                "WHERE kind IN ('done', 'failed', 'reopened') AND time > ? ORDER BY events.id DESC",
                 (time.time() - 14 * 86400,),
             )
             theirs = [View(it) for it in rows if user.coordinates or it["group"] in user.groups]
@@ -147,7 +156,7 @@ class Portal:
         fields = self.offering.offer(workflow).fields(given)
         if any(it.error for it in fields):
             raise Invalid(fields)
-        return {it.name: it.value for it in fields if it.value is not None}
+        return values_of(fields)
 
     def create(
         self, user: User, workflow: str, group: str, title: str, given: Mapping[str, str]
@@ -180,7 +189,7 @@ class Portal:
             checked("title", before.title if title is None else title),
         )
         with self.changing(user, id, "amend", before.version) as change:
-            _amend(change, title, values)
+            record_amendment(change, title, values)
 
     def comment(self, user: User, id: int, text: str) -> None:
         with self.changing(user, id, "comment") as change:
@@ -195,10 +204,14 @@ class Portal:
             change.note(
                 "rejected", checked("comment", why) if why.strip() else "", state="rejected"
             )
+            for served in _requests(change.database, "merged_into = ?", id):
+                Change(change.database, user.name, served).note(
+                    "reopened", f"since request {id} was rejected", state="draft", merged_into=None
+                )
 
-    def merge(self, user: User, id: int, into: int) -> None:
-        """The other request then serves both groups, with the larger of their amounts."""
-        with self.changing(user, id, "reject") as change:
+    def merge(self, user: User, id: int, into: int) -> str:
+        """The other then serves both groups, with the larger amount. Returns what was noted."""
+        with self.changing(user, id, "merge") as change:
             own, other = change.request, _request(change.database, into)
             if into == id or other.workflow != own.workflow or other.state == "rejected":
                 raise UsageError(
@@ -212,17 +225,23 @@ class Portal:
                 if float(own.params[amount]) > float(other.params[amount]):
                     if "amend" not in allowed(user, other):
                         raise Forbidden(
-                            f"Request {into} asks for less {amount}, and you cannot amend it."
+                            f"Request {into} has only {amount} = {other.params[amount]}, and you "
+                            f"cannot amend it. Ask for no more than that, or keep request {id}."
                         )
-                    _amend(target, other.title, other.params | {amount: own.params[amount]})
-            change.note("merged", f"into request {into}", state="rejected", merged_into=into)
+                    record_amendment(
+                        target, other.title, other.params | {amount: own.params[amount]}
+                    )
+            now = _request(change.database, into).params
+            said = f"into request {into}\n{_differences(own.params, now)}".strip()
+            change.note("merged", said, state="rejected", merged_into=into)
             change.database.execute(
                 "UPDATE requests SET merged_into = ? WHERE merged_into = ?", (into, id)
             )
             target.note("joined", f"request {id} of {own.group}")
+        return said
 
 
-def _amend(change: Change, title: str, values: dict[str, str]) -> None:
+def record_amendment(change: Change, title: str, values: dict[str, str]) -> None:
     before = change.request
     renamed = f"title: {before.title} → {title}\n" if title != before.title else ""
     changed = _differences(before.params, values)

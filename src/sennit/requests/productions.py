@@ -16,7 +16,15 @@ from sennit.model.errors import SennitError, UsageError
 from sennit.model.launch import LARGEST_SEED, Notify
 from sennit.requests.accounts import User
 from sennit.requests.offering import Offer
-from sennit.requests.portal import Change, Invalid, Portal, allowed, checked
+from sennit.requests.portal import (
+    Change,
+    Invalid,
+    Portal,
+    allowed,
+    checked,
+    record_amendment,
+    values_of,
+)
 from sennit.system import files
 
 PORTAL = "the portal"  # in place of a user
@@ -50,25 +58,30 @@ def prepare(portal: Portal, user: User, id: int, content: str, version: int | No
     with portal.changing(user, id, "prepare", version) as change:
         request = change.request
     content = checked("file", content)
-    _check(portal.offering.offer(request.workflow), content)
+    values = _values_in(portal.offering.offer(request.workflow), content) or request.params
     with portal.changing(user, id, "prepare", request.version) as change:
         if content != request.prepared:
+            change.request["prepared"] = None  # it is replaced, not dropped
+            record_amendment(change, request.title, values)
             change.note("prepared", content, prepared=content)
 
 
-def _check(offer: Offer, content: str) -> None:
+def _values_in(offer: Offer, content: str) -> dict[str, str]:
+    """Checks a prepared file. A job description no longer names its values."""
     if offer.is_template:
         Description("The description", markup.parse("The description", content, {}, warn), warn)
-        return
+        return {}
     with tempfile.TemporaryDirectory() as folder:
         files.replace(f"{folder}/parameters", content.encode())
         fields = calling.sennit_json(folder, "params", "--params=parameters", "--", offer.file)
     if any(it.error for it in fields):
         raise Invalid(fields)
+    return values_of(fields)
 
 
 def launch(portal: Portal, user: User, id: int, version: int | None = None) -> None:
     """A production that has failed or stopped goes on, with what was frozen for it."""
+    follow(portal, id)
     with portal.changing(user, id, "launch", version) as change:
         request = change.request
     is_new = request.state == "approved"
@@ -117,10 +130,11 @@ def _seeds(change: Change, count: int) -> tuple[int, int]:
 
 
 def _freeze(portal: Portal, request: View, offer: Offer, content: str, seeds: str) -> None:
-    """The code's folder is copied into the run directory, as far as the workflow uses it."""
+    """The workflow, the code that it uses and its listed files go into the run directory."""
     folder, home = folder_of(portal, request.id), os.path.dirname(offer.file)
     files.remove_trees([folder])  # of a launch that started nothing
     name, code = os.path.basename(offer.file), belongings.code_of(offer.file, home)[0]
+    code = [*code, *offer.data_files()]
     if outside := [it for it in code if not it.startswith(f"{home}/")]:
         raise UsageError(
             f"{outside[0]} is outside the workflow's folder, so it cannot be frozen. Move it in, "
@@ -139,9 +153,13 @@ def _freeze(portal: Portal, request: View, offer: Offer, content: str, seeds: st
     files.replace(f"{folder}/{_CALL}", json.dumps([*arguments, "--", name]).encode())
 
 
-def follow(portal: Portal) -> None:
-    """Note the runs that have ended or paused since they were last looked at, and say so."""
-    for request in portal.requests("state = 'running'"):
+def follow(portal: Portal, id: int | None = None) -> None:
+    """Note the runs that have ended or paused since they were last looked at, and say so.
+
+    With `id`, only that one, and also if it was done: it may have been rewound.
+    """
+    where = "id = ? AND state IN ('running', 'done')" if id else "state = 'running'"
+    for request in portal.requests(where, *[portal.request(id).id] if id else []):
         run = run_of(portal, request)
         status = run.status() if run else None
         if (
@@ -154,16 +172,14 @@ def follow(portal: Portal) -> None:
             unchanged = (
                 "UPDATE requests SET run_state = ? WHERE id = ? AND run_state IS ? AND version = ?"
             )
-            if (
-                not database.execute(
-                    unchanged, (status.state, request.id, request.run_state, request.version)
-                ).rowcount
-                or status.state == "running"
-            ):
+            seen = status.state, request.id, request.run_state, request.version
+            if not database.execute(unchanged, seen).rowcount:
                 continue
             state = "done" if status.state == "done" else "running"
-            Change(database, PORTAL, request).note(status.state, status.message, state=state)
-        _notify(portal, request, status)
+            if status.state != "running" or request.state == "done":
+                Change(database, PORTAL, request).note(status.state, status.message, state=state)
+        if status.state != "running":
+            _notify(portal, request, status)
 
 
 def _notify(portal: Portal, request: View, status: View) -> None:
@@ -185,6 +201,7 @@ def _notify(portal: Portal, request: View, status: View) -> None:
 
 def described(portal: Portal, user: User | None, id: int) -> View:
     """A request with all that goes with it."""
+    follow(portal, id)
     request = portal.request(id)
     run = run_of(portal, request)
     return View(

@@ -221,7 +221,7 @@ class Pages(serving.Site):
     def _act(self, visitor: Visitor, form: Form, id: int, action: str) -> Response:
         portal, user, version = self._portal, visitor.user, whole(form, "version")
         assert user
-        actions: dict[str, Callable[[], None]] = {
+        actions: dict[str, Callable[[], object]] = {
             "amend": lambda: portal.amend(user, id, form.get("title"), values_in(form), version),
             "comment": lambda: portal.comment(user, id, form.get("text", "")),
             "approve": lambda: portal.approve(user, id, version),

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sennit.client import calling
+from sennit.client.remote import wire
 from sennit.client.run import Run
 from sennit.client.views import View
 from sennit.model.errors import UsageError
@@ -25,6 +26,12 @@ ACTIONS = {
 }
 START = ("file", "name", "on", "site", "jobs", "set")
 MOST_LISTED = 200
+_NEEDED = {
+    "path": "Give the path of a task or a flow.",
+    "folder": "Name a new folder.",
+    "site": "Name a site.",
+    "file": "Name a workflow's file.",
+}
 
 
 class Unconfirmed(Exception):
@@ -35,7 +42,7 @@ class Unconfirmed(Exception):
 def _text(form: Mapping[str, Any], name: str, is_needed: bool = False) -> str:
     text = str(form.get(name) if form.get(name) is not None else "").strip()
     if is_needed and not text:
-        raise UsageError(f"That needs its {name}.")
+        raise UsageError(f"The field `{name}` is empty. {_NEEDED[name]}")
     return text
 
 
@@ -44,7 +51,10 @@ def _options(form: Mapping[str, Any], *names: str) -> list[str]:
 
 
 def values_in(form: Mapping[str, Any]) -> dict[str, str]:
-    """From `set`, as an object or as lines of KEY=VALUE, and from the filled fields `set.KEY`."""
+    """From `set`, as an object or as lines of KEY=VALUE, and from the fields `set.KEY`.
+
+    What an empty one of those stands for is in `blank.KEY`.
+    """
     given = form.get("set") or {}
     if isinstance(given, str):
         lines = [it for it in given.splitlines() if it.strip()]
@@ -53,7 +63,12 @@ def values_in(form: Mapping[str, Any]) -> dict[str, str]:
         given = {key.strip(): text.strip() for key, _, text in (it.partition("=") for it in lines)}
     if not isinstance(given, dict):
         raise UsageError("set must be an object of names and values.")
-    fields = {name[4:]: it for name, it in form.items() if name.startswith("set.") and it != ""}
+    typed = {name[4:]: it for name, it in form.items() if name.startswith("set.")}
+    fields = {
+        name: it or form[f"blank.{name}"]
+        for name, it in typed.items()
+        if it or f"blank.{name}" in form
+    }
     return {
         name: it if isinstance(it, str) else calling.as_text(it)
         for name, it in (given | fields).items()
@@ -90,6 +105,7 @@ def act(run: Run, action: str, form: Mapping[str, Any]) -> str:
         "resume": ["--detach"],
         "retry": [
             "--detach",
+            *["--redo"] * is_confirmed(form),
             *_options(form, "cause", "host", "signature"),
             "--",
             *filter(None, [path]),
@@ -97,8 +113,17 @@ def act(run: Run, action: str, form: Mapping[str, Any]) -> str:
         "rewind": [*settings, "--", path],
         "limit": _options(form, *ACTIONS["limit"]),
         "retarget": ["--", _text(form, "site", action == "retarget")],
-    }
-    return call(*arguments.get(action, ()))
+    }.get(action, [])
+    if action in ("resume", "retry") and not (is_confirmed(form) or run.status().owner):
+        # A new engine reads the workflow again, which may have been edited.
+        _confirm_loss(action, wire.decode(call("--discarded", *arguments).encode()))
+    return call(*arguments)
+
+
+def _confirm_loss(action: str, lost: list[View]) -> None:
+    if lost:
+        question = f"{action.capitalize()}? The results of these tasks will be discarded."
+        raise Unconfirmed(question, lost)
 
 
 def workflows(root: str) -> list[str]:
@@ -122,8 +147,8 @@ def start(root: str, form: Mapping[str, Any]) -> str:
     given = [*_options(form, "name", "on", "site", "jobs"), *calling.settings(values_in(form))]
     file = ["--", _text(form, "file", True)]
     asked = ["run", "--dry-run", "--discarded", *given, *file]
-    if not is_confirmed(form) and (lost := calling.sennit_json(root, *asked)):
-        raise Unconfirmed("Start the run? The results of these tasks will be discarded.", lost)
+    if not is_confirmed(form):
+        _confirm_loss("start", calling.sennit_json(root, *asked))
     return calling.sennit(
         root, "run", "--detach", *["--redo"] * is_confirmed(form), *given, *file
     ).strip()

@@ -38,6 +38,15 @@ async function refresh() {
   setTimeout(refresh, Math.min(30000, Math.max(PAUSE, 25 * (performance.now() - began))));
 }
 
+// The second click of a double click would send a form again.
+let sentAt = -Infinity;
+addEventListener("submit", (event) => {
+  if (event.target.method !== "post") return;
+  if (event.timeStamp - sentAt < 30000) event.preventDefault();
+  else sentAt = event.timeStamp;
+});
+addEventListener("pageshow", () => (sentAt = -Infinity));
+
 for (const part of parts(document)) shown.set(part.id, part.innerHTML);
 for (const log of document.querySelectorAll("pre.scroll")) log.scrollTop = log.scrollHeight;
 if (shown.size) setTimeout(refresh, 700);
