@@ -78,7 +78,8 @@ def time_pages(top, page):
     with serving(top) as address:
         print(f"{'a new server: state and controls':40}", end="")
         print(f"{seconds_of(page.goto, address('tree?')):7.2f} s")
-        print(f"{'then, until it has read the run':40}{seconds_of(show, 'tree?'):7.2f} s")
+        print(f"{'then, until it has the tree':40}{seconds_of(show, 'tree?'):7.2f} s")
+        print(f"{'then, until it has the last view':40}{seconds_of(show, 'success?'):7.2f} s")
         for view in f"{VIEWS} {NARROWED}".split():
             print(f"{view:40}{max(seconds_of(show, view) for _ in range(3)):7.2f} s at worst")
 

@@ -380,5 +380,8 @@ def test_the_pages_show_and_steer_a_run_on_a_host(laptop):
     assert "echo first" in api("/runs/flow@hpc/task?path=first").text
     assert api(f"{run}/stop", {}).json["tasks"][0]["path"] == "first"
     assert "Stopped" in api(f"{run}/stop", {"confirm": True}).json["message"]
+    laptop.open_gate()
+    assert api(f"{run}/resume", {}).status == 200
+    eventually(lambda: api(run).json["state"] == "done")
     laptop.relay.cut()
     assert "disconnected" in api("/").text

@@ -26,6 +26,7 @@ VIEWS = ("tree", "timeline", "graph", "failures", "places", "resources", "succes
 SHARE = 0.04  # of the time, at most, goes to reading a live run
 PATIENCE = 0.5  # seconds for which a page waits for a newer snapshot
 LOG_TAIL = 1 << 16
+OVERHEAD = 1 << 20  # any reading costs about as much as this many bytes of journal
 MOST_GROUPS = 200
 MOST_NAMED = 20
 
@@ -92,7 +93,7 @@ class Board:
         self._error: Exception | None = None
         self._reader: threading.Thread | None = None
         self._signed: object = None
-        self._cost = self._next_read = 0.0
+        self._size = self._cost = self._began = self._ended = 0.0  # of the last reading
 
     def view(self, name: str, asked: dict[str, Any], waits: bool = False) -> View | None:
         """None until the first snapshot is ready, unless it `waits`."""
@@ -101,7 +102,7 @@ class Board:
         is_live = lease.living_owner(self._run.layout.state) is not None
         reader = self._renew(is_live)
         if reader and (waits or self._cost < PATIENCE):
-            reader.join(None if waits else PATIENCE)
+            reader.join(None if waits else max(0, self._began + PATIENCE - time.monotonic()))
         if self._error:
             raise self._error
         if not (snapshot := self._snapshot):
@@ -117,12 +118,12 @@ class Board:
                 may_have_changed = signed != self._signed or bool(
                     self._snapshot and self._snapshot.history.live
                 )
-                if not may_have_changed or (is_live and time.monotonic() < self._next_read):
+                size, now = sum(map(content.size_in, signed[0])) + OVERHEAD, time.monotonic()
+                likely_cost = self._size and self._cost * size / self._size
+                if not may_have_changed or (is_live and likely_cost > SHARE * (now - self._ended)):
                     return None
-                self._signed, self._reader = (
-                    signed,
-                    threading.Thread(target=self._read, daemon=True),
-                )
+                self._signed, self._size, self._began = signed, size, now
+                self._reader = threading.Thread(target=self._read, daemon=True)
                 self._reader.start()
             return self._reader
 
@@ -137,4 +138,4 @@ class Board:
         except Exception as error:
             self._error, self._signed = error, None
         self._cost = time.thread_time() - began
-        self._next_read = time.monotonic() + self._cost / SHARE
+        self._ended = time.monotonic()

@@ -35,7 +35,8 @@ async function refresh() {
   } catch {
     document.body.classList.add("offline");
   }
-  setTimeout(refresh, Math.min(30000, Math.max(PAUSE, 25 * (performance.now() - began))));
+  const isPending = document.querySelector("[data-pending]");
+  setTimeout(refresh, isPending ? 500 : Math.min(30000, Math.max(PAUSE, 50 * (performance.now() - began))));
 }
 
 // The second click of a double click would send a form again.
