@@ -1,5 +1,6 @@
 import re
 
+import cards
 import jsonschema
 import pytest
 from browsing import api_of, ask, serve
@@ -227,6 +228,14 @@ def test_going_on_after_an_edit_asks_before_a_result_is_discarded(project, actio
     assert api(f"/api/runs/flow@local/{action}", {"confirm": True}).status == 200
     project.sennit("wait", expect=1)
     assert project.sennit("logs", "good").stdout == "newer\n"
+
+
+def test_a_report_names_the_card_that_a_task_had(project):
+    cards.install(project, {"used": 9000, "pid": 1}, {})
+    project.write("flow.py", "async def main(node): node.add('true', gpus=1)")
+    project.run()
+    project.sennit("report", "-o", "pages/r.html")
+    assert re.findall(r">(?:GPU-)?(\d) on ", project.read("pages/r.html")) == ["1"]
 
 
 def test_the_timeline_counts_the_cores_that_were_booked(project):
