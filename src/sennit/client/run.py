@@ -9,16 +9,15 @@ from typing import TYPE_CHECKING, Any, Literal
 from sennit.client import views
 from sennit.client.views import View
 from sennit.core.history import History
-from sennit.engine import inspection, logs
-from sennit.model.errors import SennitError, UsageError, suggest
-from sennit.model.frames import Ref
+from sennit.engine import inspection
+from sennit.model.errors import UsageError, suggest
 from sennit.model.layout import HOSTS, STATE_FOLDER, SUBMITTED, UNNAMED, Layout
-from sennit.model.sites import AT_SITE, LOCAL
+from sennit.model.sites import LOCAL
 from sennit.model.states import CAUSES, STATES
 from sennit.model.units import some
 from sennit.store import lease, mailbox, summary
 from sennit.store.mailbox import Request
-from sennit.system import blobs, files, processes
+from sennit.system import files
 
 if TYPE_CHECKING:
     from sennit.client.observers import Quiet
@@ -68,7 +67,7 @@ def attach(dir: Folder = ".", name: str | None = None, *, create: bool = False) 
     """The latest run in a directory, or the one of that name. `create` is for merging into."""
     found = runs(dir)
     for run in found:
-        if name in (None, run.name, f"{run.name}@{run.host or LOCAL}"):
+        if name in (None, run.name, run.full_name):
             return run
     if create:
         return Run(layout_of(dir, name or UNNAMED))
@@ -97,6 +96,11 @@ class Run:
 
     def __repr__(self) -> str:
         return f"<Run {self.name!r} in {self.dir}>"
+
+    @property
+    def full_name(self) -> str:
+        """It tells the run from its namesakes on other hosts."""
+        return f"{self.name}@{self.host or LOCAL}"
 
     # Reading
 
@@ -184,55 +188,9 @@ class Run:
         self, path: str, *, stderr: bool = False, attempt: int | None = None, follow: bool = False
     ) -> Iterator[bytes]:
         """In pieces. With `follow`, it waits for more until the task has ended."""
-        stream, ticket, offset, next_look = "stderr" if stderr else "stdout", 0, 0, 0.0
-        while True:
-            if time.monotonic() >= next_look:  # reading a large journal is dear, so do it seldom
-                began = time.monotonic()
-                has_engine = lease.living_owner(self.layout.state) is not None
-                history = self.history()
-                entry = views.one(history, path)
-                next_look = time.monotonic() + max(4 * POLL, 5 * (time.monotonic() - began))
-            if entry.spec.kind == "flow":
-                raise UsageError(
-                    f"{path} is a flow, and has no log. `sennit tasks {path}` lists its tasks."
-                )
-            attempts = views.attempts_of(entry)
-            if attempt is not None and not 1 <= attempt <= len(attempts):
-                raise UsageError(
-                    f"{entry.path} has no attempt {attempt}. It has had {len(attempts)}."
-                )
-            is_coming = attempt is None and has_engine and entry.state in ("waiting", "queued")
-            chosen = (
-                attempts[(attempt or 0) - 1] if attempts and not (follow and is_coming) else None
-            )
-            if chosen:
-                ticket, offset = chosen.ticket, offset if chosen.ticket == ticket else 0
-                try:
-                    for piece in self._pieces(logs.locate(self.layout, chosen, stream), offset):
-                        offset += len(piece)
-                        yield piece
-                except FileNotFoundError:  # it has just ended, and its log was packed
-                    if chosen.ended:
-                        raise SennitError(f"The log of {entry.path} has been deleted.") from None
-                    next_look = 0
-                    continue
-            if not follow or not (
-                is_coming
-                or (
-                    chosen
-                    and not chosen.ended
-                    and (has_engine or _is_working(history, chosen.worker))
-                )
-            ):
-                return
-            time.sleep(POLL)
+        from sennit.client import following
 
-    def _pieces(self, log: Ref, start: int) -> Iterator[bytes]:
-        for offset in range(start, log.size, 1 << 20):
-            yield blobs.read(
-                self.layout.state,
-                Ref(log.file, log.offset + offset, min(1 << 20, log.size - offset)),
-            )
+        return following.read_log(self, path, stderr, attempt, follow)
 
     def graph(self) -> View:
         return views.graph(self.history())
@@ -242,11 +200,7 @@ class Run:
         import shlex
 
         is_here = self.dir == os.path.realpath(".")
-        name = (
-            f"{self.name}@{self.host or LOCAL}"
-            if os.path.isdir(self.layout.on_disk(HOSTS))
-            else self.name
-        )
+        name = self.full_name if os.path.isdir(self.layout.on_disk(HOSTS)) else self.name
         where = [
             *["--dir", self.dir] * (not is_here),
             *["--name", name] * (len(runs(self.dir)) > 1),
@@ -528,13 +482,6 @@ def source_of(layout: Layout, history: History) -> str | None:
     file = layout.on_disk(began.workflow)
     is_there = os.path.isfile(file) or file in keeping.texts(layout, history)
     return f"{file}:{began.entry}" if is_there else None
-
-
-def _is_working(history: History, worker: str) -> bool:
-    hired = history.workers.get(worker)
-    return worker.startswith(AT_SITE) or bool(
-        hired and (hired.process.host != processes.host() or processes.is_alive(hired.process))
-    )
 
 
 def _check_word(what: str, word: str | None, choices: tuple[str, ...]) -> None:

@@ -1,13 +1,12 @@
 """Finding what an attempt printed."""
 
-import contextlib
 import os
 from collections.abc import Iterable
 
 from sennit.model.frames import Ref
 from sennit.model.layout import STREAMS, Layout, log_file
 from sennit.model.records import Attempt
-from sennit.system import blobs, content, files
+from sennit.system import blobs, files
 from sennit.system.tracebacks import is_our_frame
 
 TAIL_LINES = 15
@@ -31,18 +30,13 @@ def _logs_of(layout: Layout, attempt: Attempt, redirected: Iterable[str | None])
     kept = attempt.ended.kept if attempt.ended and attempt.ended.cause != "transfer" else ""
     saved = [layout.relative(f"{kept}/{it}") for it in sorted(files.listing(kept))] if kept else []
     for name in filter(None, (*redirected, *saved)):
-        file = layout.on_disk(name)
-        logs[printable(name)] = Ref(file, 0, content.size_in(content.signature(file)))
+        logs[printable(name)] = blobs.whole(layout.on_disk(name))
     return logs
 
 
 def _last_lines(layout: Layout, log: Ref) -> list[str]:
-    if last := min(log.size, 4000):
-        with contextlib.suppress(OSError):
-            data = blobs.read(layout.state, Ref(log.file, log.offset + log.size - last, last))
-            lines = data.decode(errors="replace").rstrip().splitlines()
-            return [line for line in lines if not is_our_frame(line)][-TAIL_LINES:]
-    return []
+    lines = blobs.end_of(layout.state, log, 4000).rstrip().splitlines()
+    return [line for line in lines if not is_our_frame(line)][-TAIL_LINES:]
 
 
 def tail_of(layout: Layout, attempt: Attempt, redirected: Iterable[str | None] = ()) -> str:

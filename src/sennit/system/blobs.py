@@ -3,7 +3,7 @@
 import os
 
 from sennit.model.frames import Blob, Ref
-from sennit.system import files
+from sennit.system import content, files
 
 INLINE = 512  # up to this many bytes travel in the frame itself
 PACKED = 256 * 1024  # more than this get a file of their own, which `clean` can free alone
@@ -58,3 +58,18 @@ def intact(state: str, ref: Ref) -> bool:
         return os.path.getsize(os.path.join(state, ref.file)) >= ref.offset + ref.size
     except OSError:
         return False
+
+
+def whole(path: str) -> Ref:
+    """A file as it now stands. One that is missing is empty."""
+    return Ref(path, 0, content.size_in(content.signature(path)))
+
+
+def end_of(state: str, log: Ref, most: int) -> str:
+    """Its last bytes as text, or nothing if they cannot be read."""
+    size = min(log.size, most)
+    try:
+        data = read(state, Ref(log.file, log.offset + log.size - size, size)) if size else b""
+    except OSError:
+        return ""
+    return data.decode(errors="replace")

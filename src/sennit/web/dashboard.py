@@ -16,7 +16,6 @@ from sennit.client.run import Run, runs
 from sennit.client.views import View
 from sennit.model.errors import Disconnected, UsageError
 from sennit.model.layout import STATE_FOLDER
-from sennit.model.sites import LOCAL
 from sennit.system import files
 from sennit.web import describing, serving, steering
 from sennit.web.serving import Form, as_json, page, whole
@@ -82,7 +81,7 @@ class Dashboard(serving.Site):
             if os.path.isdir(f"{self.root}/{it}/{STATE_FOLDER}")
         ]
         found = {
-            f"{folder}:" * bool(folder) + f"{run.name}@{run.host or LOCAL}": run
+            f"{folder}:" * bool(folder) + run.full_name: run
             for folder in ("", *inside)
             for run in runs(os.path.join(self.root, folder))
         }
@@ -139,17 +138,17 @@ class Dashboard(serving.Site):
         }
         return RedirectResponse(self.url(*parts, said=key), 303)
 
+    def _confirm(self, asking: View, form: Form, action: str, target: str, back: str) -> Response:
+        return self._page(
+            "confirm.html", asking=asking, form=form, action=action, target=target, back=back
+        )
+
     def _act(self, _: Request, form: Form, id: str, action: str) -> Response:
         try:
             said = self._perform(id, action, form)
         except steering.Unconfirmed as asking:
-            places: dict[str, Any] = {
-                "target": self.url("runs", id, action),
-                "back": self.url("runs", id, "tree"),
-            }
-            return self._page(
-                "confirm.html", asking=asking.view, form=form, action=action, **places
-            )
+            target, back = self.url("runs", id, action), self.url("runs", id, "tree")
+            return self._confirm(asking.view, form, action, target, back)
         return self._done(said, "runs", id, "tree")
 
     def _perform(self, id: str, action: str, form: Form) -> str:
@@ -180,10 +179,7 @@ class Dashboard(serving.Site):
         except UsageError as error:
             return self._start_page(request, form, str(error), fields)
         except steering.Unconfirmed as asking:
-            places: dict[str, Any] = {"target": self.url("start"), "back": self.url()}
-            return self._page(
-                "confirm.html", asking=asking.view, form=form, action="start", **places
-            )
+            return self._confirm(asking.view, form, "start", self.url("start"), self.url())
         return self._done(said, "runs", self._find_runs()[0], "tree")
 
     # The API

@@ -10,7 +10,6 @@ from sennit.client.remote import wire
 from sennit.client.run import Run
 from sennit.client.views import View
 from sennit.model.errors import UsageError
-from sennit.model.sites import LOCAL
 from sennit.system import files
 
 # Each action's fields. "path" and "site" of some are arguments, and the rest are options.
@@ -81,7 +80,7 @@ def is_confirmed(form: Mapping[str, Any]) -> bool:
 
 def act(run: Run, action: str, form: Mapping[str, Any]) -> str:
     """What the command said."""
-    which = f"--name={run.name}@{run.host or LOCAL}"
+    which = f"--name={run.full_name}"
 
     def call(*arguments: str) -> str:
         return calling.sennit(run.dir, action, which, *arguments).strip()

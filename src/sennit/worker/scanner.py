@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from sennit.model.frames import Ended, Findings, Ref, Rule
 from sennit.model.layout import STREAMS, Layout
-from sennit.system import content
+from sennit.system import blobs
 
 PIECE = 1 << 22  # bytes; a longer line may be cut in two
 LONGEST_TEXT = 300  # characters kept of a line or a field
@@ -26,17 +26,13 @@ def logs_of(
     """Each log, by an absolute path, with the rules that apply. `outputs` says where each lies."""
     kept = filter(None, (getattr(ended, stream) for stream in STREAMS))
     streams = [Ref(layout.at(it.file), it.offset, it.size) for it in kept]
-    streams += (_whole(layout.on_disk(it)) for it in redirected if it)
+    streams += (blobs.whole(layout.on_disk(it)) for it in redirected if it)
     found = {log: [it for it in rules if not it.files] for log in streams}
     for rule in (it for it in rules if it.files):
         for name, path in outputs.items():
             if any(fnmatch.fnmatchcase(it, rule.files) for it in (name, os.path.basename(name))):
-                found.setdefault(_whole(path), []).append(rule)
+                found.setdefault(blobs.whole(path), []).append(rule)
     return {log: applying for log, applying in found.items() if log.size and applying}
-
-
-def _whole(path: str) -> Ref:
-    return Ref(path, 0, content.size_in(content.signature(path)))
 
 
 def scan(logs: dict[Ref, list[Rule]]) -> Findings | None:

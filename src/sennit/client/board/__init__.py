@@ -68,22 +68,12 @@ class Snapshot:
             it: logs.locate(self.layout, attempts[number - 1], it) for it in STREAMS if attempts
         }
         for name in entry.spec.logs if attempts and number == len(attempts) else ():
-            file = self.layout.on_disk(name)
-            found[name] = Ref(file, 0, content.size_in(content.signature(file)))
+            found[name] = blobs.whole(self.layout.on_disk(name))
         tails = [View(name=name, size=it.size, text=self._tail(it)) for name, it in found.items()]
         return View(task, attempt=number, logs=tails)
 
     def _tail(self, log: Ref) -> str:
-        size = min(log.size, LOG_TAIL)
-        try:
-            data = (
-                blobs.read(self.layout.state, Ref(log.file, log.offset + log.size - size, size))
-                if size
-                else b""
-            )
-        except OSError:
-            return ""
-        return logs.printable(data.decode(errors="replace").replace("\r\n", "\n"))
+        return logs.printable(blobs.end_of(self.layout.state, log, LOG_TAIL).replace("\r\n", "\n"))
 
 
 class Board:

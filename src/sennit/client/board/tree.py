@@ -4,12 +4,12 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from sennit.client import views
+from sennit.client import production, views
 from sennit.client.views import View
 from sennit.core.history import History
 from sennit.model.layout import folders_above
 from sennit.model.records import Entry
-from sennit.model.states import STATES, TASKS
+from sennit.model.states import STATES
 
 PAGE = 200  # rows
 
@@ -17,9 +17,7 @@ PAGE = 200  # rows
 class Tree:
     def __init__(self, history: History) -> None:
         self._history = history
-        self.tasks = [
-            it for it in history.entries.values() if it.spec.kind in TASKS and not it.shelved
-        ]
+        self.tasks = list(production.task_entries(history))
         self.inside: dict[str, list[Entry]] = defaultdict(list)  # directly
         for entry in self.tasks:
             self.inside[entry.path.rpartition("/")[0]].append(entry)
