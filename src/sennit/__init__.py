@@ -5,6 +5,7 @@ if TYPE_CHECKING:
     from sennit.client.run import Run, attach, runs
     from sennit.client.starting import plan, run, start, submit
     from sennit.core.splitting import split
+    from sennit.flow.cycles import cycles
     from sennit.flow.node import Node
     from sennit.model.errors import (
         CostlyRerun,
@@ -31,6 +32,7 @@ __all__ = [
     "UsageError",
     "attach",
     "current",
+    "cycles",
     "deal",
     "plan",
     "run",
@@ -46,6 +48,7 @@ _HOMES = {
     **dict.fromkeys(["Run", "attach", "runs"], "client.run"),
     **dict.fromkeys(["plan", "run", "start", "submit"], "client.starting"),
     "Node": "flow.node",
+    "cycles": "flow.cycles",
     "split": "core.splitting",
     **dict.fromkeys(["shared", "transfer"], "system.places"),
     **dict.fromkeys(["current", "deal"], "worker.current"),

@@ -7,7 +7,7 @@ import sys
 import click
 
 import sennit
-from sennit.cli import changing, pages, portal, production, reading, running, sites
+from sennit.cli import agents, changing, pages, portal, production, reading, running, sites
 from sennit.model.errors import SennitError
 
 
@@ -43,7 +43,7 @@ def schema() -> None:
     print_json(graph.schema())
 
 
-for module in (running, reading, changing, production, sites, pages, portal):
+for module in (running, reading, changing, production, sites, pages, portal, agents):
     for command in module.COMMANDS:
         cli.add_command(command)
 for command in cli.commands.values():  # or else click cuts them short

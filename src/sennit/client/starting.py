@@ -128,7 +128,7 @@ def _kept(source: formats.Source, layout: Layout) -> dict[str, bytes]:
 def loaded(source: formats.Source, launch: Launch) -> Iterator[Workflow]:
     root, client = launch.layout.root, launch.client
     if not launch.submitted:
-        found = settings.Settings(formats.file_of(source), root)
+        found = settings.Settings(formats.file_of(source), root, launch.agent and launch.agent.dir)
         launch.ask_above, launch.sites, launch.gpus = found.ask_above, found.sites, found.gpus
         launch.scan, launch.notify, launch.catalogs = found.scan, found.notify, found.catalogs
         own = {name: settings.expanded(it) for name, it in client.paths.items()} if client else {}

@@ -54,11 +54,12 @@ def supervise(launch: Launch, workflow: Workflow, observer: Observer) -> Result:
         holding.enter_context(_holding_interrupt(launch.layout.state))
         stack.enter_context(fewer_collections())
         owner = stack.enter_context(own(launch.layout, observer.notice, launch))
-        if not owner.history.entries and launch.site == LOCAL and ALLOCATION not in launch.sites:
+        is_local = launch.site == LOCAL and ALLOCATION not in launch.sites
+        if is_local and not owner.history.entries and not launch.is_tick:
             owner.sites.local.worker()  # it starts while the flows do
 
         def tell(event: str, summary: Summary) -> None:
-            if launch.notify.command or launch.notify.webhook:
+            if (launch.notify.command or launch.notify.webhook) and not launch.is_tick:
                 from sennit.engine.notifying import notify
 
                 notify(launch.notify, launch.layout, event, summary, observer.notice)

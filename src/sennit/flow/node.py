@@ -12,7 +12,7 @@ import msgspec
 from sennit.core.graph import Vertex
 from sennit.flow.scope import Scope
 from sennit.flow.strands import Strand
-from sennit.model.errors import TaskFailed
+from sennit.model.errors import TaskFailed, UsageError
 from sennit.model.layout import folders_above, within
 from sennit.model.records import Recipe
 from sennit.model.states import FINISHED, Kind
@@ -183,6 +183,24 @@ class Node(Vertex):
     ) -> "Node":
         """Finishes once the file has not changed for `settle`, or its producer has succeeded."""
         return self.tree.builder.add_watch(self, path, producer, settle, timeout)
+
+    def launch(
+        self,
+        file: PathLike,
+        *,
+        atom: str,
+        ref: str | None = None,
+        params: Mapping[str, Any] | None = None,
+        retries: int | None = None,
+    ) -> "Node":
+        """Under `sennit agent`: run a file of the repository as a run of its own, unless the atom
+        is running or has succeeded anywhere. Await it for `started`, `agent` and `wait()`."""
+        if not (agent := self.tree.launch.agent):
+            raise UsageError(
+                "`launch` needs an agent. Commit the workflow, and have `sennit agent` rerun it "
+                "as main.py, or give it to `sennit launch`."
+            )
+        return agent.add(self, file, atom, ref, params, retries)  # type: ignore[no-any-return]
 
     def predecessors(self) -> Iterable["Node"]:
         return (*super().predecessors(), *(self.flow.children if self.flow else ()))

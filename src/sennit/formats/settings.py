@@ -1,4 +1,7 @@
-"""`sennit.toml`: in the user's config folder, beside the workflow, then in the run directory."""
+"""`sennit.toml`: in the user's config folder, beside the workflow, then in the run directory.
+
+An agent's own directory comes last, since it knows its cluster better than the repository does.
+"""
 
 import os
 import re
@@ -37,11 +40,11 @@ def config_folder() -> str:
 class Settings:
     """A later file wins, one setting at a time. Each part is checked when it is asked for."""
 
-    def __init__(self, workflow_file: str, root: str) -> None:
+    def __init__(self, workflow_file: str, root: str, agent: str | None = None) -> None:
         self._tables: dict[tuple[str, ...], dict[str, _Given]] = defaultdict(dict)
         self._own_paths: dict[str, _Given] = {}
         self.scan: tuple[Rule, ...] = ()  # those of all the files
-        for folder in filter(None, (config_folder(), os.path.dirname(workflow_file), root)):
+        for folder in filter(None, (config_folder(), os.path.dirname(workflow_file), root, agent)):
             if os.path.isfile(file := os.path.join(folder, "sennit.toml")):
                 self._add(file, text.read(file))
             if folder == config_folder():

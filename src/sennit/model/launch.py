@@ -1,5 +1,7 @@
 """How a run is to be started."""
 
+from typing import Any
+
 import msgspec
 
 from sennit.model.frames import Rule
@@ -14,7 +16,16 @@ LARGEST_SEED = 2**31 - 1
 class Notify(msgspec.Struct, frozen=True):
     command: str | tuple[str, ...] = ""
     webhook: str = ""
-    on: tuple[str, ...] = ("done", "failed", "stopped", "paused")
+    on: tuple[str, ...] = (
+        "done",
+        "failed",
+        "stopped",
+        "paused",
+        "late",
+        "missed",
+        "skipped",
+        "fault",
+    )
 
 
 class Launch(msgspec.Struct):
@@ -46,3 +57,5 @@ class Launch(msgspec.Struct):
     on: str = ""  # the host that is to run the engine
     send: tuple[str, ...] = ()
     client: Client | None = None  # set on that host
+    agent: Any = None  # in an agent's run: its `Launcher`
+    is_tick: bool = False  # so it seldom has tasks, and its end is no news

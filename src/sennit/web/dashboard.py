@@ -11,6 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 
+from sennit.agent.home import Home
 from sennit.client.board import VIEWS
 from sennit.client.run import Run, runs
 from sennit.client.views import View
@@ -39,13 +40,15 @@ class Dashboard(serving.Site):
                 "POST /start": self._start,
                 "GET /runs/{id}/{view}": self._run_page,
                 "POST /runs/{id}/{action}": self._act,
+                "GET /agents": self._agents_page,
+                "GET /api/agents": lambda _, form: as_json(self._agents(form)),
                 "GET /api/runs": lambda *_: as_json(self._statuses()),
                 "POST /api/runs": self._api_start,
                 "GET /api/parameters": lambda _, form: as_json(steering.fields(self.root, form)),
                 "GET /api/runs/{id}": lambda _, __, id: as_json(self._status(id)),
                 "GET /api/runs/{id}/{view}": self._api_view,
                 "POST /api/runs/{id}/{action}": self._api_act,
-                "GET /openapi.json": lambda *_: as_json(describing.openapi()),
+                "GET /openapi.json": lambda *_: as_json(describing.openapi(Home(self.root).exists)),
                 "GET /metrics": lambda *_: PlainTextResponse(describing.metrics(self._statuses())),
             }
         )
@@ -71,17 +74,26 @@ class Dashboard(serving.Site):
         return f"/{'/'.join(quote(it, safe='@:') for it in parts)}?{urlencode(given)}"
 
     def _page(self, template: str, status: int = 200, **values: Any) -> Response:
-        return page(template, status, url=self.url, root=self.root, **values)
+        return page(
+            template,
+            status,
+            url=self.url,
+            root=self.root,
+            has_agent=Home(self.root).exists,
+            **values,
+        )
 
     def _find_runs(self) -> list[str]:
-        """Those of the directory, and of the folders in it, where forks go."""
+        """Those of the directory, of the folders in it, where forks go, and of an agent's atoms."""
+        home = Home(self.root)
+        atoms = [f"atoms/{it}" for it in files.listing(home.atoms)] if home.exists else []
         inside = [
             it
-            for it in sorted(files.listing(self.root))
+            for it in [*sorted(files.listing(self.root)), *sorted(atoms, reverse=True)]
             if os.path.isdir(f"{self.root}/{it}/{STATE_FOLDER}")
         ]
         found = {
-            f"{folder}:" * bool(folder) + run.full_name: run
+            f"{folder.replace('/', ':')}:" * bool(folder) + run.full_name: run
             for folder in ("", *inside)
             for run in runs(os.path.join(self.root, folder))
         }
@@ -117,7 +129,20 @@ class Dashboard(serving.Site):
         }
         return self._run(id).view(name, **asked)
 
+    def _agents(self, form: Form) -> View:
+        from sennit.agent.overview import Overview
+
+        overview = Overview(Home.find(self.root))
+        return overview.atom(form["atom"]) if "atom" in form else overview.whole()
+
     # Pages
+
+    def _agents_page(self, _: Request, form: Form) -> Response:
+        data = self._agents(form)
+        if "atom" not in form:
+            return self._page("agents.html", data=data)
+        here = (id for id in self._find_runs() if self._runs[id].dir == data.dir)
+        return self._page("atom.html", atom=data, run=next(here, None), path=form.get("path", ""))
 
     def _runs_page(self, *_: object) -> Response:
         return self._page("runs.html", runs=self._statuses())

@@ -58,7 +58,7 @@ def _post(summary: str, names: tuple[str, ...]) -> dict[str, Any]:
     return {"post": {"summary": summary, "requestBody": _reply("", body), "responses": replies}}
 
 
-def openapi() -> dict[str, Any]:
+def openapi(has_agent: bool) -> dict[str, Any]:
     of_a_run = {
         "parameters": [{"name": "id", "in": "path", "required": True, "schema": _typed("id")}]
     }
@@ -66,6 +66,7 @@ def openapi() -> dict[str, Any]:
         "/api/runs": _get("Every run's status", "", {"type": "array", "items": _STATUS})
         | _post("As `sennit run --detach`", START),
         "/api/parameters": _get("A workflow's parameters", "file name", {"type": "array"}),
+        **({"/api/agents": _get("As `sennit agents`", "atom")} if has_agent else {}),
         "/api/runs/{id}": of_a_run | _get("A run's status", "", _STATUS),
         **{f"/api/runs/{{id}}/{name}": of_a_run | _get(*it) for name, it in _VIEWS.items()},
         **{

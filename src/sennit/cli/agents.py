@@ -1,0 +1,281 @@
+"""Commands for redundant agents."""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sennit.cli import common, running
+from sennit.model.errors import UsageError
+from sennit.model.units import format_duration, parse_duration, plural
+
+if TYPE_CHECKING:
+    from sennit.agent.home import Request
+    from sennit.client.views import View
+
+MOST_LISTED = 30
+directory = click.option(
+    "--dir", "-C", default=".", metavar="D", help="The agent's directory.  [default: .]"
+)
+
+
+def _seconds(option: str, text: str, least: float) -> float:
+    try:
+        seconds = parse_duration(float(text) if text.replace(".", "", 1).isdecimal() else text)
+    except ValueError as wanted:
+        raise UsageError(f"{option} must be {wanted}, not {text!r:.80}.") from None
+    if seconds < least:
+        raise UsageError(f"{option} must be at least {format_duration(least)}.")
+    return seconds
+
+
+@click.command()
+@click.option("--repo", required=True, metavar="URL", help="The Git repository with main.py.")
+@directory
+@click.option("--listen", required=True, metavar="HOST:PORT", help="For gossip, over UDP.")
+@click.option("--peer", multiple=True, metavar="HOST:PORT", help="Another agent. One is enough.")
+@click.argument("more_peers", nargs=-1, metavar="")
+@click.option("--key", required=True, metavar="FILE", help="The shared secret: 32 bytes or more.")
+@click.option("--every", default="10s", metavar="T", show_default=True, help="From tick to tick.")
+@click.option("--name", help="As the others show it.  [default: this host and the port]")
+@click.option(
+    "--priority",
+    type=click.IntRange(-(10**6), 10**6),
+    default=0,
+    metavar="N",
+    help="The highest gets the atoms.  [default: 0]",
+)
+@click.option("--keep", metavar="T", help="Delete an atom's folder this long after its last use.")
+@click.option("--site", metavar="S", help="Where the atoms' tasks run.")
+@running.jobs
+def agent(
+    repo: str,
+    dir: str,
+    listen: str,
+    peer: tuple[str, ...],
+    more_peers: tuple[str, ...],
+    key: str,
+    every: str,
+    name: str | None,
+    keep: str | None,
+    **options: Any,
+) -> None:
+    """Rerun a Git repository's main.py, and share its atoms with other agents."""
+    import shutil
+
+    from sennit.agent import daemon, wire
+    from sennit.agent.home import Home
+    from sennit.client import starting
+    from sennit.system import processes
+
+    if not shutil.which("git"):
+        raise UsageError("An agent needs git. Install it.")
+    if more_peers and not peer:
+        raise UsageError(f"{more_peers[0]!r} follows no option. Did you mean --peer?")
+    if name is not None and not (0 < len(name.strip()) <= 100 and name.isprintable()):
+        raise UsageError("--name takes a text of 1 to 100 characters, on one line.")
+    root = starting.make_launch("main", {"dir": dir, "jobs": options["jobs"]}).layout.root
+    address, secret = wire.parse_address(listen, "--listen"), wire.read_key(key)
+    if os.stat(key).st_mode & 0o044:
+        daemon.say(f"Others may read the key, and so launch atoms. Mend that: chmod 600 {key}")
+    peers = (it for given in (*peer, *more_peers) for it in given.split(","))
+    daemon.serve(
+        Home(root),
+        daemon.Options(
+            repo=repo,
+            listen=address,
+            peers=tuple(wire.parse_address(it, "--peer") for it in peers),
+            secret=secret,
+            every=_seconds("--every", every, 0.1),
+            name=name or f"{processes.host()}:{address[1]}",
+            keep=None if keep is None else _seconds("--keep", keep, 5),
+            **options,
+        ),
+    )
+
+
+@click.command()
+@click.argument("atom", required=False)
+@directory
+@click.option("--all", "everything", is_flag=True, help="Also the older finished atoms.")
+@common.as_json
+def agents(atom: str | None, dir: str, everything: bool, as_json: bool) -> None:
+    """List the members and atoms that an agent knows, or show one ATOM and its graph."""
+    from sennit.agent.home import Home
+    from sennit.agent.overview import Overview
+
+    overview = Overview(Home.find(dir))
+    view = overview.whole() if atom is None else overview.atom(atom)
+    if as_json:
+        common.print_json(view)
+    elif atom is None:
+        _print_members(view)
+        _print_atoms(view, None if everything else MOST_LISTED)
+    else:
+        _print_atom(view)
+
+
+def _print_members(view: "View") -> None:
+    if not view.running:
+        click.echo(f"The agent {view.agent} is not running. This is what it last knew.\n")
+    rows = [
+        [
+            it.name + " (this one)" * it.is_self,
+            it.state + ", drained" * it.drained,
+            f"{it.phi:.1f}",
+            str(it.priority),
+            (it.commit or "")[:10],
+            it.address or "",
+        ]
+        for it in view.members
+    ]
+    common.print_table([["AGENT", "STATE", "PHI", "PRIORITY", "COMMIT", "ADDRESS"], *rows])
+    for member in view.members:
+        for fault in member.faults:
+            click.echo(f"{member.name}: {fault}")
+    for host in view.refused:
+        click.echo(f"Messages from {host} are refused. Has it the same key?")
+
+
+def _print_atoms(view: "View", most: int | None) -> None:
+    old = {it.atom for it in view.atoms if it.state in ("done", "cancelled")}
+    hidden = set(sorted(old)[:-most]) if most else set()
+    rows = [
+        [
+            it.atom,
+            it.state + f" ({plural(it.failures, 'failure')})" * bool(it.failures),
+            it.agent or "",
+            it.commit[:10],
+            common.describe_counts(it.counts),
+        ]
+        for it in view.atoms
+        if it.atom not in hidden
+    ]
+    click.echo()
+    common.print_table([["ATOM", "STATE", "AGENT", "COMMIT", "TASKS"], *rows])
+    if hidden:
+        click.echo(f"--all lists {len(hidden):,} more that are finished.")
+    if view.cycles:
+        click.echo()
+        rows = [[it.cycle, it.event, it.schedule] for it in view.cycles[-(most or 0) :]]
+        common.print_table([["CYCLE", "WAS", "SCHEDULE"], *rows])
+
+
+def _print_atom(view: "View") -> None:
+    from sennit.engine.logs import printable
+
+    steps = [
+        f"{it.atom or it.by}{f' at {it.commit[:10]}' * bool(it.commit)} on {it.agent}"
+        for it in view.chain
+    ]
+    lines = {
+        "state": view.state + f" on {view.agent}" * bool(view.agent),
+        "failures": view.failures,
+        "message": view.message,
+        "file": f"{view.file} at {view.commit}",
+        "parameters": ", ".join(f"{name}={it!r}" for name, it in view.params.items()),
+        "launched by": " -> ".join(steps),
+        "launched": ", ".join(view.launched),
+        "result": "" if view.result is None else repr(view.result),
+        "folder here": view.dir,
+        "tasks": common.describe_counts(view.counts),
+    }
+    click.echo(view.atom)
+    click.echo(printable("\n".join(f"  {name + ':':13}{it}" for name, it in lines.items() if it)))
+    rows = []
+    for path, graph in view.graphs.items():
+        names = {it.id: it.name for it in graph.nodes}
+        for node in graph.nodes:
+            after = ", ".join(names[source] for source, target in graph.edges if target == node.id)
+            rows.append([os.path.join(path, node.name), node.state, str(node.tasks), after])
+    if rows:
+        click.echo()
+        common.print_table([["NODE", "STATE", "TASKS", "AFTER"], *rows])
+
+
+@click.command()
+@click.argument("file")
+@directory
+@click.option("--atom", help="It runs unless this has run.  [default: a new name]")
+@click.option("--ref", help="A branch, tag or commit.  [default: the default branch]")
+@common.settings
+@running.params
+@click.option("--retries", type=int, metavar="N", help="Before it is given up.  [default: 3]")
+@click.option("--wait", is_flag=True, help="Until it has succeeded, or is given up.")
+@common.as_json
+def launch(
+    file: str,
+    dir: str,
+    atom: str | None,
+    ref: str | None,
+    settings: tuple[str, ...],
+    params: tuple[str, ...],
+    retries: int | None,
+    wait: bool,
+    as_json: bool,
+) -> None:
+    """Have the agents run a FILE of their repository."""
+    import asyncio
+    import time
+
+    from sennit import formats
+    from sennit.agent.home import Home
+    from sennit.agent.launching import Launcher
+
+    launcher = Launcher.by_hand(Home.find(dir))
+    if atom is None:
+        now = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
+        atom = f"{formats.default_name(file)}-{now}-{os.urandom(2).hex()}"
+    typed = {name: it.text for name, it in common.parse_settings(settings).items()}
+    draft = launcher.draft(file, atom, ref, running.parameters(params, ()), retries, typed)
+    handle, result = asyncio.run(launcher.launch(*draft)), None
+    if not as_json:
+        where = f" on {handle.agent}" if handle.agent else ""
+        is_placed = handle.started and handle.agent
+        click.echo(f"Started {atom}{where}." if is_placed else f"{atom} is {handle.state}{where}.")
+    if wait:
+        result = asyncio.run(handle.wait())
+    if as_json:
+        names = ("atom", "started", "agent", "state", "commit")
+        common.print_json({it: getattr(handle, it) for it in names} | {"result": result})
+    elif wait:
+        click.echo(f"Done on {handle.agent}." + f" Its result: {result!r}" * (result is not None))
+
+
+def _demand(dir: str, request: "Request") -> None:
+    import asyncio
+
+    from sennit.agent.facts import Link
+    from sennit.agent.home import Home
+    from sennit.agent.launching import Launcher
+
+    asyncio.run(Launcher(Home.find(dir), "", (Link("", ""),)).demand(request))
+
+
+@click.command()
+@click.argument("atom")
+@directory
+def cancel(atom: str, dir: str) -> None:
+    """Stop an ATOM wherever it runs, and never run it again."""
+    from sennit.agent.home import Cancel, Home
+    from sennit.agent.overview import Overview
+
+    Overview(Home.find(dir)).atom(atom)
+    _demand(dir, Cancel(atom))
+    click.echo(f"{atom} is {Overview(Home.find(dir)).atom(atom).state}.")
+
+
+@click.command()
+@directory
+@click.option("--now", is_flag=True, help="Also stop its atoms, for others to take over.")
+@click.option("--undo", is_flag=True, help="Let it take atoms again.")
+def drain(dir: str, now: bool, undo: bool) -> None:
+    """Have an agent finish its atoms and take no more. That survives restarts."""
+    from sennit.agent.home import Drain
+
+    _demand(dir, Drain(not undo, now and not undo))
+    rest = "hands over those that it has" if now else "finishes those that it has"
+    click.echo("It takes atoms again." if undo else f"It takes no more atoms, and {rest}.")
+
+
+COMMANDS = [agent, agents, launch, cancel, drain]
