@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from sennit.system.places import shared, transfer
     from sennit.worker.current import current, deal
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "CostlyRerun",
     "Disconnected",
