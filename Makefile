@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-real lint pin
+.PHONY: demo test test-real bench bench-real lint pin
 
 demo: .venv/ready
 	$(BIN)/sennit run examples/cross_validation/cross_validation.py --dir build/demo
@@ -13,6 +13,12 @@ test: .venv/ready
 test-real:
 	testbed/run sh -c 'pytest -q tests/real -m whole_cluster && \
 		pytest -n 6 -q tests/real -m "not whole_cluster"'
+
+bench: .venv/ready
+	$(BIN)/python benchmarks/wide.py
+
+bench-real:
+	TESTBED_SCHEDULERS="slurm ssh" testbed/run python benchmarks/wide.py batch-jobs pilots ssh
 
 lint: .venv/ready
 	$(BIN)/ruff check

@@ -26,7 +26,11 @@ def test_what_was_defined_keeps_running_when_a_commit_is_broken_or_git_is_gone(s
         "ZeroDivisionError": {"main": "async def main(node): 1 / 0"},
         "nowhere": {"main": LISTED, "flow": "import nowhere"},
         "needs the parameter": {"flow": "async def main(node, *, new): pass"},
-        "not valid TOML": {"flow": QUICK, "toml": "[notify"},
+        "must be of type int": {
+            "main": LISTED.replace("atom=", "params={'new': 'six'}, atom="),
+            "flow": "async def main(node, *, new=6): pass",
+        },
+        "not valid TOML": {"main": LISTED, "flow": QUICK, "toml": "[notify"},
     }
     for number, (cause, files) in enumerate(broken.items(), 1):
         suite.commit(**files)
@@ -47,6 +51,20 @@ def test_what_was_defined_keeps_running_when_a_commit_is_broken_or_git_is_gone(s
     assert "cannot be fetched" in project.sennit("agents", "--dir", "a").stdout
     (project / "gone").rename(project / "control")
     eventually(lambda: not suite.faults("a"))
+
+
+def test_a_ref_that_is_gone_stays_where_it_was_and_revives_no_older_suite(suite, project):
+    first = suite.commit(main=LISTED.replace("atom=", "atom='old' + "), flow=QUICK)
+    suite.git("branch", "stable")
+    suite.start("a").await_commit("a", first)
+    suite.await_commit("a", suite.commit(main=LISTED.replace("atom=", "ref='stable', atom=")))
+    project.open_gate("atom-1")
+    suite.await_atom("a", "1", commit=first)
+    suite.git("branch", "--move", "stable", "production")
+    eventually(lambda: "has no 'stable'" in suite.faults("a"))
+    project.open_gate("atom-2")
+    suite.await_atom("a", "2", commit=first)
+    assert len(suite.view("a")["atoms"]) == 2
 
 
 def test_a_flow_launches_others_and_waits_wherever_they_run(suite, project):
@@ -118,7 +136,7 @@ def test_launching_by_hand(suite, project):
 
     first = json.loads(launch("flow.py", "--atom", "x", "--set", "n=7", "--wait", "--json").stdout)
     assert (first["started"], first["result"], first["commit"]) == (True, 7, newest)
-    assert launch("flow.py", "--atom", "x").stdout == "x is done on a.\n"
+    assert launch("flow.py", "--atom", "x").stdout == "x is done on a, as it was first launched.\n"
     assert "by hand" in suite.view("a", "x")["chain"][0]["by"]
     for arguments, cause in {
         ("uncommitted.py",): "no workflow file uncommitted.py",

@@ -8,6 +8,7 @@ from fleet import Fleet
 import sennit
 from sennit.agent import punctuality
 from sennit.agent.facts import Order
+from sennit.flow import cycles
 
 
 def at(text):
@@ -73,6 +74,23 @@ def test_bad_schedules(cron, options, cause):
         sennit.cycles(cron, **{"window": "1h"} | options)
 
 
+def test_a_launch_is_put_down_to_its_cycle_and_like_schedules_are_told_apart():
+    now = at("2027-01-04 12:30")
+    with cycles.watching() as schedules:
+        long = sennit.cycles("0 * * * *", window="2h", now=now)
+        short = sennit.cycles("0 * * * *", window="1h", now=now)
+        found = [cycles.cycle_of(f"{it.time:%H}") for it in (*reversed(long), *short)]
+        found.append(cycles.cycle_of("wrf-20270104T1100Z"))
+    first, second = (it.name for it in schedules)
+    assert first != second
+    assert [(name, id[9:11]) for name, id in found] == [
+        (first, "12"),
+        (first, "11"),
+        (second, "12"),
+        (first, "11"),
+    ]
+
+
 class Operation:
     """One simulated agent, whose `main.py` launches each cycle."""
 
@@ -81,11 +99,11 @@ class Operation:
 
     def tick(self, time):
         agent, now = self.fleet.agents[0], at(f"2027-01-0{time}")
-        offered = sennit.cycles("0 */6 * * *", now=now, **self.options)
-        for it in offered:
-            agent.placer.ask(Order(it.id, "f.py", "c", cycle=(offered.schedule.name, it.id)), 0)
+        with cycles.watching() as schedules:
+            for it in sennit.cycles("0 */6 * * *", now=now, **self.options):
+                agent.placer.ask(Order(it.id, "f.py", "c", cycle=cycles.cycle_of(it.id)), 0)
         self.fleet.run(5)
-        self.watches = punctuality.renewed(self.watches, [offered.schedule], now.timestamp())
+        self.watches = punctuality.renewed(self.watches, schedules, now.timestamp())
         alerts = list(punctuality.unreported(agent.knowledge, self.watches, now.timestamp(), 1e6))
         for alert in alerts:
             agent.knowledge.say(alert, punctuality.subject_of(alert))

@@ -52,7 +52,7 @@ class Alarms:
         if text != before:
             self._placer.describe(faults=faults | ({subject: text} if text else {}))
             self._say(text or f"No more fault with {subject}.")
-        if text and not before:
+        if text and text.partition(":")[0] != before.partition(":")[0]:  # details may vary
             self._tell("fault", text)
 
     def look_at_members(self) -> bool:

@@ -11,7 +11,7 @@ from sennit.agent.tick import Outcome, tick
 from sennit.model.errors import SennitError
 
 LONGEST_TICK = 300.0  # seconds, unless ticks are further apart
-LONGEST_TRIAL = 60.0  # for a commit that has not yet run well, if another has
+LONGEST_TRIAL = 60.0  # for a commit's first try, if another has run well
 FALLBACKS = 5
 
 
@@ -30,15 +30,16 @@ class Control:
         placer: Placer,
         errands: Errands,
         every: float,
+        site: str | None,
         fault: Callable[[str, str], None],
         ticked: Callable[[Outcome, float], None],
     ) -> None:
         """`ticked` gets each tick's last outcome, and the time at which the tick began."""
         self._home, self._stored, self._placer, self._errands = home, stored, placer, errands
-        self._every, self._fault, self._ticked = every, fault, ticked
+        self._every, self._site, self._fault, self._ticked = every, site, fault, ticked
         self._repository, self._listing = Repository(home), ""
         self._next_fetch = self._next_tick = 0.0
-        self._hung = ""  # a commit that is not tried again, since it would delay each tick
+        self._resting: dict[str, float] = {}  # new commits that hung, and would delay each tick
         placer.describe(newest=self._repository.commit_of() or "")
 
     def look(self) -> None:
@@ -50,7 +51,9 @@ class Control:
         newest, good = self._placer.profile.newest, self._stored.good
         if now >= self._next_tick and "tick" not in running and self._placer.is_settled and newest:
             self._next_tick = now + self._every
-            commits = [it for it in dict.fromkeys([newest, *good]) if it != self._hung]
+            commits = [
+                it for it in dict.fromkeys([newest, *good]) if self._resting.get(it, 0) <= now
+            ]
             self._try(commits, now)
 
     def _fetched(self, answer: tuple[str, str | None] | SennitError) -> None:
@@ -61,12 +64,13 @@ class Control:
         self._listing, newest = answer
         if newest and newest != self._placer.profile.newest:
             self._placer.describe(newest=newest)
-            self._next_tick, self._hung = 0, ""
+            self._next_tick = 0
 
     def _try(self, commits: list[str], began: float) -> None:
         commit, good = commits[0], self._stored.good
         is_newest, is_proven = commit == self._placer.profile.newest, commit in good
-        patience = max(self._every, LONGEST_TICK if is_proven or not good else LONGEST_TRIAL)
+        is_first_try = bool(good) and not is_proven and commit not in self._resting
+        patience = max(self._every, LONGEST_TRIAL if is_first_try else LONGEST_TICK)
         started = self._placer.gossip.now
 
         def then(answer: Outcome | SennitError) -> None:
@@ -74,17 +78,17 @@ class Control:
             if is_newest:
                 fault = outcome.problem and f"main.py at {commit[:10]}: {outcome.problem}"
                 self._fault("main.py", fault)
-            if not outcome.problem:
+            if not outcome.blame:
                 self._stored.good = list(dict.fromkeys([commit, *good]))[:FALLBACKS]
                 self._placer.describe(commit=commit)
             # A proven commit may have had bad luck, and an older one could revive what it removed.
-            elif commits[1:] and (outcome.is_commits_fault or not is_proven):
+            elif commits[1:] and (outcome.blame == "commit" or not is_proven):
                 if not is_proven and self._placer.gossip.now - started > patience * 0.9:
-                    self._hung = commit
+                    self._resting = {commit: self._placer.gossip.now + patience}
                 self._try(commits[1:], began)
                 return
             self._ticked(outcome, began)
 
         name = self._placer.profile.name
-        work = functools.partial(tick, self._home, commit, name, self._every)
+        work = functools.partial(tick, self._home, commit, name, self._every, self._site)
         self._errands.start("tick", work, then, patience)

@@ -95,7 +95,14 @@ class Agent:
         self._alarms = Alarms(home, stored, placer, errands, say)
         self._engines = Engines(home, placer, errands, options.site, options.jobs, say)
         self._control = Control(
-            home, stored, placer, errands, options.every, self._alarms.fault, self._ticked
+            home,
+            stored,
+            placer,
+            errands,
+            options.every,
+            options.site,
+            self._alarms.fault,
+            self._ticked,
         )
         self._pulse, self._saved = Pulse(), -1
         self._answered: list[str] = []  # requests' files, to remove once their effects are stored

@@ -5,6 +5,7 @@ import contextlib
 import getpass
 import hashlib
 import os
+import re
 import subprocess
 import sys
 import time
@@ -53,6 +54,7 @@ class Handle:
         self.state, self.agent = standing.state, standing.stance.agent or None
         if self.state == "done":
             return standing.stance.result
+        self._launcher.has_met_failed_atom = True
         why = "it was cancelled" if self.state == "cancelled" else standing.stance.message
         raise TaskFailed(f"The atom {self.atom}", why)
 
@@ -67,7 +69,7 @@ class Launcher:
             chain if len(chain) <= LONGEST_CHAIN else (chain[0], *chain[1 - LONGEST_CHAIN :])
         )
         self._read: tuple[str, Stored, Knowledge] | None = None
-        self.has_met_bad_commit = False
+        self.has_met_bad_commit = self.has_met_failed_atom = False
 
     @classmethod
     def by_hand(cls, home: Home) -> "Launcher":
@@ -86,7 +88,7 @@ class Launcher:
             try:
                 return await self.launch(order, retries)
             except Unlaunchable as error:
-                self.has_met_bad_commit = True
+                self.has_met_bad_commit |= not order.commit
                 raise TaskFailed(f"The launch of {atom}", str(error)) from None
 
         return parent.add(launch, order.atom)
@@ -140,7 +142,7 @@ class Launcher:
         ), retries
 
     async def launch(self, draft: Order, retries: int) -> Handle:
-        order, atom = await asyncio.to_thread(self._pinned, draft), draft.atom
+        order, atom = await asyncio.to_thread(self.pinned, draft), draft.atom
         stored, knowledge = self._facts()
         known = knowledge.standing(atom)
         is_fresh = stored.touched.get(atom, 0) > max(stored.now, time.time()) - stored.memory / 10
@@ -190,12 +192,14 @@ class Launcher:
             self._read = signature, stored, stored.knowledge()
         return self._read[1:]
 
-    def _pinned(self, draft: Order) -> Order:
+    def pinned(self, draft: Order) -> Order:
         repository = Repository(self.home)
         if not (commit := repository.find(draft.commit) if draft.commit else self._commit):
             raise Unlaunchable(
-                f"The repository has no {draft.commit or 'HEAD'!r}, as far as this agent has "
-                "fetched it. Push it, or correct the ref."
+                f"The repository has no {draft.commit!r}, as far as this agent has fetched it. "
+                "Push it, or correct the ref."
+                if draft.commit
+                else "The agent has not fetched any commit. `sennit agents` says why."
             )
         order = msgspec.structs.replace(draft, commit=commit)
         self._check(order, repository.checkout(commit))
@@ -203,8 +207,10 @@ class Launcher:
 
     def _check(self, order: Order, folder: str) -> None:
         """An atom keeps its commit, so one whose file cannot even load must never be ordered.
-        That is tried once for each commit, file and set of parameters' names."""
-        shape = repr((order.file, sorted({*order.params, *order.typed}), order.typed))
+        That is not tried again for parameters that differ only in their digits, as cycles' do."""
+        shape = repr(
+            (order.file, order.typed, re.sub(r"(?<!\w)\d+|(?<=\dT)\d+", "0", repr(order.params)))
+        )
         proof = f"{folder}/.sennit-{hashlib.sha256(shape.encode()).hexdigest()[:16]}"
         if os.path.exists(proof):
             return
@@ -231,6 +237,8 @@ def plain(value: Any) -> Any:
     def other(value: Any) -> Any:
         if isinstance(value, os.PathLike):
             return os.fspath(value)
+        if isinstance(value, cycles.Cycle):
+            return value.id
         if not hasattr(value, "tolist"):  # as NumPy's arrays and numbers have
             raise TypeError(f"it holds a {type(value).__name__}")
         return value.tolist()

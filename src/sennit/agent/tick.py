@@ -1,29 +1,36 @@
 """One tick: `main.py` from its first line, in a process that ends with it."""
 
+import hashlib
 import os
+import re
 import signal
 import time
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from sennit.agent.facts import Link
-from sennit.agent.home import Home
-from sennit.agent.launching import Launcher
+from msgspec.structs import replace
+
+from sennit.agent.facts import Link, Order
+from sennit.agent.home import Home, load, save
+from sennit.agent.launching import Launcher, Unlaunchable
 from sennit.agent.repository import Repository
 from sennit.client import starting
 from sennit.client.observers import Quiet
 from sennit.client.run import Run
-from sennit.flow.cycles import Cycles, Schedule
+from sennit.flow import cycles
+from sennit.flow.cycles import Schedule
 from sennit.model.errors import UsageError
 from sennit.model.launch import Launch, Notify
 from sennit.model.layout import Layout
+from sennit.model.sites import LOCAL
 from sennit.system import files
 
 MAIN = "main.py"
+Blame = Literal["", "commit", "luck"]  # the first if the commit has done all that it could
 
 
 class Outcome(NamedTuple):
-    problem: str = ""
-    is_commits_fault: bool = False
+    problem: str
+    blame: Blame = "luck"
     schedules: tuple[Schedule, ...] = ()
     notify: Notify | None = None
 
@@ -41,7 +48,24 @@ class _TickLauncher(Launcher):
     def __init__(self, home: Home, link: Link, layout: Layout, every: float) -> None:
         super().__init__(home, link.commit, (link,))
         self._layout, self._agent, self._next_tick = layout, os.getppid(), time.monotonic() + every
-        self.has_given_way = False
+        self.has_given_way, self.stale_ref = False, ""
+
+    def pinned(self, draft: Order) -> Order:
+        """A ref that has gone or is broken stands for the last commit at which it was sound."""
+        if not draft.commit:
+            return super().pinned(draft)
+        key = hashlib.sha256(f"{draft.commit}\0{draft.file}".encode()).hexdigest()[:16]
+        sound = load(file := self.home.at(f"ref-{key}"), str)
+        try:
+            order = super().pinned(draft)
+        except Unlaunchable as error:
+            if not sound:
+                raise
+            self.stale_ref = f"{error} Meanwhile {draft.commit} stands for {sound[:10]}."
+            return super().pinned(replace(draft, commit=sound))
+        if order.commit != sound:
+            save(file, order.commit)
+        return order
 
     def idle(self, is_waiting_for_atom: bool) -> None:
         is_due = (
@@ -56,20 +80,27 @@ class _TickLauncher(Launcher):
         return bool(counts["running"] or counts["queued"])
 
 
-def tick(home: Home, commit: str, agent: str, every: float) -> Outcome:
+def tick(home: Home, commit: str, agent: str, every: float, site: str | None) -> Outcome:
     os.chdir(folder := Repository(home).checkout(commit))
-    layout, Cycles.made = Layout(folder, "main"), []
+    layout = Layout(folder, "main")
     files.remove_trees([layout.state])
     launcher = _TickLauncher(home, Link(MAIN, agent, commit), layout, every)
     launch = Launch(layout, agent=launcher, is_tick=True)
     if not os.path.isfile(MAIN):
-        return Outcome(f"There is no {MAIN} at the top of the repository. Commit one.", True)
+        return Outcome(f"There is no {MAIN} at the top of the repository. Commit one.", "commit")
     try:
-        result = starting.execute(MAIN, launch, _Silent())
+        with cycles.watching() as schedules:
+            result = starting.execute(MAIN, launch, _Silent())
+        if site and site != LOCAL:
+            from sennit.sites import choosing
+
+            choosing.check_known(site, launch.sites)
     except UsageError as error:
-        return Outcome(str(error), True)
+        return Outcome(str(error), "commit")
     if result.interrupted and not launcher.has_given_way:
         raise KeyboardInterrupt
-    schedules = tuple(it.schedule for it in Cycles.made)
-    problem = str(result.failure or "").removeprefix("The workflow failed: ")
-    return Outcome(problem, launcher.has_met_bad_commit, schedules, launch.notify)
+    problem = re.sub(r"^(The workflow|\S*launch-\w+) failed: ", "", str(result.failure or ""))
+    blame: Blame = "commit" if launcher.has_met_bad_commit else "luck"
+    if not problem or (blame == "luck" and launcher.has_met_failed_atom):
+        blame = ""
+    return Outcome(problem or launcher.stale_ref, blame, tuple(schedules), launch.notify)

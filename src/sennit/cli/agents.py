@@ -231,8 +231,12 @@ def launch(
     handle, result = asyncio.run(launcher.launch(*draft)), None
     if not as_json:
         where = f" on {handle.agent}" if handle.agent else ""
-        is_placed = handle.started and handle.agent
-        click.echo(f"Started {atom}{where}." if is_placed else f"{atom} is {handle.state}{where}.")
+        if not handle.agent and handle.state == "waiting":
+            click.echo(f"{atom} waits for an agent that is not drained.")
+        elif handle.started:
+            click.echo(f"Started {atom}{where}.")
+        else:
+            click.echo(f"{atom} is {handle.state}{where}, as it was first launched.")
     if wait:
         result = asyncio.run(handle.wait())
     if as_json:
@@ -256,7 +260,7 @@ def _demand(dir: str, request: "Request") -> None:
 @click.argument("atom")
 @directory
 def cancel(atom: str, dir: str) -> None:
-    """Stop an ATOM wherever it runs, and never run it again."""
+    """Stop an ATOM wherever it runs, and never run it again. What it has launched goes on."""
     from sennit.agent.home import Cancel, Home
     from sennit.agent.overview import Overview
 
@@ -273,7 +277,9 @@ def drain(dir: str, now: bool, undo: bool) -> None:
     """Have an agent finish its atoms and take no more. That survives restarts."""
     from sennit.agent.home import Drain
 
-    _demand(dir, Drain(not undo, now and not undo))
+    if now and undo:
+        raise UsageError("--now and --undo are opposites. Give one of them.")
+    _demand(dir, Drain(not undo, now))
     rest = "hands over those that it has" if now else "finishes those that it has"
     click.echo("It takes atoms again." if undo else f"It takes no more atoms, and {rest}.")
 

@@ -1,8 +1,8 @@
 """Which ready tasks to hand to a site now.
 
-This machine gets a few more than it can run, so that no core waits for a round trip. How many more
-follows from how long tasks have been taking. A batch site says itself how many it will hold. The
-rest wait here, by priority.
+While tasks are short, this machine gets more than it can run, so that no core waits for a round
+trip. A batch site says itself how many it will hold. The rest wait here, by priority, then by the
+work that lies ahead of each, then by age.
 """
 
 import heapq
@@ -15,6 +15,7 @@ from typing import Generic, Protocol, TypeVar
 from sennit.model.frames import Gpu
 from sennit.model.sites import LOCAL
 
+SHORT = 0.1  # seconds; a longer task that is held would cost an urgent one more than a round trip
 LEAD_SECONDS = 0.05
 LONGEST_LEAD = 1024  # tasks for each that fits
 
@@ -53,13 +54,14 @@ class Lane(Generic[T]):
 
     def room(self, priority: int) -> int:
         """Less urgent tasks that are out do not hold up a more urgent one."""
-        window = self.fit * (2 + min(int(LEAD_SECONDS / self.seconds), LONGEST_LEAD))
+        lead = 1 + int(LEAD_SECONDS / self.seconds) if self.seconds < SHORT else 0
+        window = self.fit * (1 + min(lead, LONGEST_LEAD))
         if self.total_out < window:
             return window - self.total_out
         return window - sum(count for other, count in self.out.items() if other >= priority)
 
 
-Place = tuple[int, int, T, Needs, Lane[T]]
+Place = tuple[int, float, int, T, Needs, Lane[T]]
 
 
 class Feeder(Generic[T]):
@@ -70,13 +72,13 @@ class Feeder(Generic[T]):
         self._out: dict[T, Place[T]] = {}
         self._arrivals = itertools.count()
 
-    def push(self, task: T, needs: Needs, memory: int, site: str) -> None:
-        place = self._place(task, needs, memory, site)
-        heapq.heappush(place[4].ready, place)
+    def push(self, task: T, needs: Needs, memory: int, site: str, ahead: float = 0) -> None:
+        place = self._place(task, needs, memory, site, ahead)
+        heapq.heappush(place[-1].ready, place)
 
     def adopt(self, task: T, needs: Needs, memory: int, site: str) -> None:
         """Count a task that is already running."""
-        self._send(self._place(task, needs, memory, site))
+        self._send(self._place(task, needs, memory, site, 0))
 
     def take(self, wanted: Callable[[T], bool], window: Callable[[str], int]) -> Iterator[T]:
         """Each counts as out until `give_back`. Those no longer `wanted` are dropped.
@@ -93,13 +95,14 @@ class Feeder(Generic[T]):
                 if not lane.ready or lane.ready[0][0] != urgency:
                     break
                 place = heapq.heappop(lane.ready)
-                limits = place[3].limits
+                _, _, _, task, needs, _ = place
+                limits = needs.limits
                 full = next((it for it in limits if it.out >= it.most), None) if limits else None
                 if full:
                     heapq.heappush(self._held.setdefault(full, []), place)
-                elif wanted(place[2]):
+                elif wanted(task):
                     self._send(place)
-                    yield place[2]
+                    yield task
                 if limits:
                     self._let_through(limits)
 
@@ -119,11 +122,11 @@ class Feeder(Generic[T]):
         for queue in (*(lane.ready for lane in self._lanes.values()), *self._held.values()):
             places += queue
             queue.clear()
-        return [place[2] for place in sorted(places)]
+        return [place[3] for place in sorted(places)]
 
     def give_back(self, task: T, seconds: float | None = None) -> None:
         if place := self._out.pop(task, None):
-            *_, needs, lane = place
+            _, _, _, _, needs, lane = place
             lane.total_out -= 1
             lane.out[needs.priority] -= 1
             if not lane.out[needs.priority]:
@@ -137,16 +140,16 @@ class Feeder(Generic[T]):
                     limit.out -= 1
                 self._let_through(needs.limits)
 
-    def _place(self, task: T, needs: Needs, memory: int, site: str) -> Place[T]:
+    def _place(self, task: T, needs: Needs, memory: int, site: str, ahead: float) -> Place[T]:
         key = (needs.cores, memory, needs.gpu) if site == LOCAL else site
         lane = self._lanes.get(key)
         if lane is None:
             fit = min(self._cpus // needs.cores, self._memory // (memory or 1))
             lane = self._lanes[key] = Lane(site, max(1, fit))
-        return (-needs.priority, next(self._arrivals), task, needs, lane)
+        return (-needs.priority, -ahead, next(self._arrivals), task, needs, lane)
 
     def _send(self, place: Place[T]) -> None:
-        _, _, _, needs, lane = self._out[place[2]] = place
+        _, _, _, _, needs, lane = self._out[place[3]] = place
         lane.total_out += 1
         lane.out[needs.priority] += 1
         for limit in needs.limits:
@@ -156,4 +159,4 @@ class Feeder(Generic[T]):
         for limit in limits:
             if limit.out < limit.most and (held := self._held.get(limit)):
                 place = heapq.heappop(held)
-                heapq.heappush(place[4].ready, place)
+                heapq.heappush(place[-1].ready, place)

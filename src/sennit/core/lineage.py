@@ -69,17 +69,23 @@ def _descends(entries: Mapping[str, Entry], entry: Entry | None, tops: set[str])
     return entry is not None
 
 
+def followers(entries: Mapping[str, Entry]) -> dict[str, list[str]]:
+    """What depends on each path, and the flow that holds it."""
+    found: dict[str, list[str]] = {}
+    for path, entry in entries.items():
+        for predecessor in predecessors(entry.spec):
+            found.setdefault(predecessor, []).append(path)
+        if entry.spec.kind != "join" and entry.spec.parent in entries:
+            found.setdefault(path, []).append(entry.spec.parent)
+    return found
+
+
 class Downstream:
     """Paths, all that depends on them, and the flows that hold any of it. None is given twice."""
 
     def __init__(self, entries: Mapping[str, Entry]) -> None:
-        self._followers: dict[str, list[str]] = {}
+        self._followers = followers(entries)
         self._found: set[str] = set()
-        for path, entry in entries.items():
-            for predecessor in predecessors(entry.spec):
-                self._followers.setdefault(predecessor, []).append(path)
-            if entry.spec.kind != "join" and entry.spec.parent in entries:
-                self._followers.setdefault(path, []).append(entry.spec.parent)
 
     def of(self, paths: Iterable[str]) -> set[str]:
         pending, found = list(paths), set()

@@ -10,6 +10,7 @@ from sennit.core.locks import WRITE
 from sennit.engine.background import Background
 from sennit.engine.disk import Disk, Unread
 from sennit.engine.filestate import FileState, Plan
+from sennit.engine.foresight import Foresight
 from sennit.engine.judge import Judge, digests
 from sennit.engine.ledger import Ledger
 from sennit.engine.orders import Orders, grant
@@ -17,10 +18,11 @@ from sennit.engine.routing import Routing
 from sennit.engine.steps import perform_step
 from sennit.engine.triage import Triage
 from sennit.flow.node import Node
+from sennit.flow.scope import Scope
 from sennit.model.errors import UsageError
 from sennit.model.frames import UNKNOWN, Content, Ended, Files, Released, Start
 from sennit.model.records import Attempt, Hashed, Placed, Record
-from sennit.model.sites import site_of
+from sennit.model.sites import LOCAL, site_of
 from sennit.model.states import TASKS, Cause
 from sennit.sites.group import Sites
 from sennit.store.versions import Versions
@@ -64,6 +66,7 @@ class Dispatcher:
         versions: Versions,
         background: Background,
         triage: Triage,
+        foresight: Foresight,
         listener: Listener,
     ) -> None:
         self._triage, triage.doubts = triage, {}
@@ -75,6 +78,8 @@ class Dispatcher:
         self.queued: dict[Node, Why] = {}  # from `queue` until the last attempt has ended
         self.out: dict[int, tuple[Node, Attempt]] = {}
         self.due: list[Node] = []  # they need no place in the feeder, or have one already
+        self._foresight = foresight
+        self._arrived: list[Node] = []  # they are ranked once the flows are at rest
         self._staged: list[tuple[Node, Plan]] = []
         self._moving: dict[str, list[Node]] = {}  # files, with the tasks that wait for them to rest
         self._rebuilding: dict[Node, list[Node]] = {}  # with the tasks that wait for it
@@ -86,13 +91,25 @@ class Dispatcher:
 
     def queue(self, node: Node, why: Why = _NEW) -> None:
         self.queued[node] = why
-        if node.kind not in TASKS:
-            self.due.append(node)
-            return
-        scope, memory = node.scope, 0
-        if scope.memory:
-            memory = grant(node, self._history.entries.get(node.path), why.purpose == "retry")[0]
-        self._feeder.push(node, scope, memory, self._site_of(scope))
+        (self._arrived if node.kind in TASKS else self.due).append(node)
+
+    def _line_up(self) -> None:
+        """Tasks that go one at a time gain nothing by another order, and so keep theirs."""
+        arrived, self._arrived, queued = self._arrived, [], self.queued
+        is_blind = len(queued) < 2 or self._foresight.is_blind
+        for node in filter(queued.__contains__, arrived):
+            scope, memory, ahead = node.scope, 0, 0.0
+            site = self._site_of(scope)
+            if scope.memory:
+                is_retry = queued[node].purpose == "retry"
+                memory = grant(node, self._history.entries.get(node.path), is_retry)[0]
+            if not (is_blind or self._goes_alone(scope, site)):
+                ahead = self._foresight.ahead_of(node)
+            self._feeder.push(node, scope, memory, site, ahead)
+
+    def _goes_alone(self, scope: Scope, site: str) -> bool:
+        is_small = site == LOCAL and self._sites.local.cpus == 1
+        return is_small or any(limit.most == 1 for limit in scope.limits)
 
     def reroute(self) -> None:
         self._wake(self._feeder.drain())
@@ -119,7 +136,7 @@ class Dispatcher:
 
     @property
     def has_work(self) -> bool:
-        return bool(self.due or self._staged)
+        return bool(self.due or self._staged or self._arrived)
 
     def dispatch(self, paused: bool) -> None:
         """Assign what can go now. It is in the journal before it is sent."""
@@ -130,6 +147,8 @@ class Dispatcher:
                 self._assign(node, plan)
             for node in due:
                 self._prepare(node)
+            if self._arrived:
+                self._line_up()
             for node in self._feeder.take(self.queued.__contains__, self._sites.window):
                 if node.files:
                     self._prepare(node)

@@ -9,6 +9,7 @@ from typing import Protocol
 from sennit.core.history import success
 from sennit.engine import homing
 from sennit.engine.dispatch import Dispatcher, Why
+from sennit.engine.foresight import Foresight
 from sennit.engine.logs import printable, tail_of
 from sennit.engine.orders import Orders
 from sennit.engine.replay import Replay, Setting
@@ -70,6 +71,7 @@ class Execution(Replay):
             self.versions,
             self.background,
             triage,
+            Foresight(self.tree, self.history),
             self,
         )
         self.watches = Watches(self.layout, self.history)

@@ -78,6 +78,7 @@ class Builder:
         if options:
             self._apply_file_options(node, options)
             node.recipe.mpi = node.scope.mpi
+            self._tree.has_times |= "time" in options
             if form := options.get("cpu_fallback"):
                 self._add_cpu_form(node, what if form is True else form, arguments)
         if (places := Places.current) and places.transfers and not node.flow:

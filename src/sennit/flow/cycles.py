@@ -1,10 +1,12 @@
 """`sennit.cycles`: the recent moments of a schedule."""
 
+import contextlib
+import functools
 import itertools
 import zoneinfo
 from collections.abc import Iterator
+from contextvars import ContextVar
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
 
 import msgspec
 from cronsim import CronSim, CronSimError
@@ -15,14 +17,44 @@ from sennit.model.units import parse_duration
 MOST = 10_000  # cycles in a window
 _CLOCK_CHANGE = timedelta(hours=3)  # none is larger
 Duration = float | str | timedelta
+_looked_at: ContextVar[tuple[str, str] | None] = ContextVar("cycle", default=None)
+_watches: "list[dict[Schedule, list[Cycle]]]" = []
 
 
-class Cycle(NamedTuple):
-    id: str  # in UTC, so that it is the same everywhere and never occurs twice
-    time: datetime  # in the schedule's zone
+@functools.total_ordering
+class Cycle:
+    """It notes being looked at, so that a launch that follows can be put down to it."""
+
+    def __init__(self, schedule: str, time: datetime) -> None:
+        form = "%Y%m%dT%H%M%SZ" if time.second else "%Y%m%dT%H%MZ"
+        self._key, self._time = (schedule, time.astimezone(UTC).strftime(form)), time
+
+    @property
+    def id(self) -> str:
+        """In UTC, so that it is the same everywhere and never occurs twice."""
+        _looked_at.set(self._key)
+        return self._key[1]
+
+    @property
+    def time(self) -> datetime:
+        """In the schedule's zone."""
+        _looked_at.set(self._key)
+        return self._time
 
     def __str__(self) -> str:
         return self.id
+
+    def __repr__(self) -> str:
+        return f"<Cycle {self._key[1]}>"
+
+    def __hash__(self) -> int:
+        return hash(self._key[1])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Cycle) and self._key[1] == other._key[1]
+
+    def __lt__(self, other: "Cycle") -> bool:
+        return self._time.timestamp() < other._time.timestamp()
 
 
 class Schedule(msgspec.Struct, frozen=True):
@@ -31,10 +63,11 @@ class Schedule(msgspec.Struct, frozen=True):
     window: float
     late: float
     catch_up: int  # how many of the latest cycles are offered
+    number: int = 1  # among those of one tick that have the same times
 
     @property
     def name(self) -> str:
-        return f"{self.cron} {self.tz}"
+        return f"{self.cron} {self.tz}" + f" #{self.number}" * (self.number > 1)
 
     def between(self, after: float, until: float) -> Iterator[Cycle]:
         zone = UTC if self.tz == "UTC" else zoneinfo.ZoneInfo(self.tz)
@@ -47,32 +80,28 @@ class Schedule(msgspec.Struct, frozen=True):
             if time.timestamp() > until:
                 return
             if time.timestamp() > after:
-                after, form = time.timestamp(), "%Y%m%dT%H%M%SZ" if time.second else "%Y%m%dT%H%MZ"
-                yield Cycle(time.astimezone(UTC).strftime(form), time)
+                after = time.timestamp()
+                yield Cycle(self.name, time)
 
 
-class Cycles(list[Cycle]):
-    """A list that knows where a loop over it stands, so that a launch can be put to its cycle."""
-
-    made: "list[Cycles] | None" = None  # all of them, during an agent's tick
-    schedule: Schedule
-    current: Cycle | None = None
-
-    def __iter__(self) -> Iterator[Cycle]:
-        try:
-            for self.current in super().__iter__():
-                yield self.current
-        finally:
-            self.current = None
+@contextlib.contextmanager
+def watching() -> Iterator[dict[Schedule, list[Cycle]]]:
+    """For an agent's tick: all that `cycles` gives out."""
+    _watches.append(found := dict[Schedule, list[Cycle]]())
+    try:
+        yield found
+    finally:
+        _watches.pop()
 
 
 def cycle_of(text: str) -> tuple[str, str] | None:
-    """The schedule and the cycle that a launch is for: by its id in `text`, or by the loop."""
-    made = (Cycles.made or [])[::-1]
-    looping = [(it.schedule.name, it.current.id) for it in made if it.current]
-    everything = ((it.schedule.name, cycle.id) for it in made for cycle in it.copy())
-    named = (it for it in itertools.chain(looping, everything) if it[1] in text)
-    return next(itertools.chain(named, looping), None)
+    """The schedule and cycle of a launch: by the id in `text`, or else the one last looked at."""
+    if not _watches:
+        return None
+    last = [it for it in [_looked_at.get()] if it]
+    given = (it._key for listed in reversed(_watches[-1].values()) for it in listed)
+    named = (it for it in itertools.chain(last, given) if it[1] in text)
+    return next(itertools.chain(named, last), None)
 
 
 def cycles(
@@ -101,6 +130,9 @@ def cycles(
         raise UsageError("`now` takes a datetime that has a time zone.")
     offered = MOST if catch_up is True else max(catch_up, 1)
     schedule = Schedule(" ".join(str(cron).split()), _zone(tz), seconds, deadline, offered)
+    watched = _watches[-1] if watch and _watches else {}
+    while schedule not in watched and any(it.name == schedule.name for it in watched):
+        schedule = msgspec.structs.replace(schedule, number=schedule.number + 1)
     moment = (now or datetime.now(UTC)).timestamp()
     try:
         found = list(itertools.islice(schedule.between(moment - seconds, moment), MOST + 1))
@@ -111,11 +143,8 @@ def cycles(
         ) from None
     if len(found) > MOST:
         raise UsageError(f"That window holds over {MOST:,} cycles. Shorten it.")
-    result = Cycles(found[-offered:])
-    result.schedule = schedule
-    if watch and Cycles.made is not None:
-        Cycles.made.append(result)
-    return result
+    watched[schedule] = found
+    return found[-offered:]
 
 
 def _zone(tz: object) -> str:
@@ -123,5 +152,6 @@ def _zone(tz: object) -> str:
     try:
         return name if name == "UTC" else zoneinfo.ZoneInfo(name).key
     except (KeyError, ValueError, OSError):
-        cure = suggest(name, zoneinfo.available_timezones()) or " Name one such as Europe/Berlin."
+        places = (it for it in zoneinfo.available_timezones() if "/" in it)
+        cure = suggest(name, places) or " Name one such as Europe/Berlin."
         raise UsageError(f"There is no time zone {name!r:.80}.{cure}") from None

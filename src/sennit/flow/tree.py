@@ -65,6 +65,7 @@ class Tree:
         self.running: dict[Node, None] = {}  # flows whose coroutines have not all ended
         self.woke = False  # a coroutine has something to do
         self.closed = False
+        self.has_times = False  # some node has the option `time`
         self.arrivals: Elsewhere | None = None
         self.only_plans = False  # no task is to start unless the user has asked for that
         self.is_real = False  # not a dry run
