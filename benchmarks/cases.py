@@ -125,6 +125,24 @@ def coroutines(top, n):
     return flow(top, n, body)
 
 
+@case(1000)
+def partials_and_closures(top, n):
+    body = """
+        for i in range(n // 2):
+            node.add(functools.partial(add, i), 1)
+            node.add(lambda i=i: add(i, 1))
+    """
+    return flow(top, n, body, "import functools")
+
+
+@case(10)
+def array_loop(top, n):
+    more = "import numpy\ndef step(array): return array + 1"
+    return flow(
+        top, n, "it = numpy.zeros(2**20)\nfor i in range(n): it = await node.add(step, it)", more
+    )
+
+
 @case(10_000)
 def fan_in(top, n):
     return flow(top, n, "assert await node.add(len, [node.add(add, i) for i in range(n)]) == n")

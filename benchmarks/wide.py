@@ -12,13 +12,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 from cases import CASES
 
 SENNIT = [sys.executable, "-P", "-m", "sennit"]
 # These reach a file server. Reads and writes of an open file are mostly served from the cache.
-METADATA = "trace=%file,fsync,fdatasync,close,getdents64"
+METADATA = "trace=%file,fsync,fdatasync,close,getdents64,%process"
 
 
 def timed(step, top, prefix=()):
@@ -43,16 +44,21 @@ def operations(step, top):
         return None
     log = top.parent / "trace"
     timed(step, top, ["strace", "--seccomp-bpf", "-fyqq", "-e", METADATA, "-o", log])
-    ours, count = {}, 0
-    for line in log.read_text(errors="replace").splitlines():
-        pid, call = line.split(maxsplit=1)
-        if call.startswith("execve("):
-            ours[pid] = "sennit" in call and "python" in call
-        is_absolute = re.match(r'\w+\((AT_FDCWD<[^>]*>, )?"/', call)
-        count += ours.get(pid, True) and str(top) in (
-            call.partition('"')[2] if is_absolute else call
-        )
-    return count
+    parents, is_ours, counts = {}, {}, Counter()
+    with log.open(errors="replace") as lines:
+        for pid, call in (it.split(maxsplit=1) for it in lines):
+            if call.startswith("execve("):
+                is_ours[pid] = "sennit" in call and "python" in call
+            elif born := re.match(r"(<\.\.\. )?(clone|v?fork).* = (\d+)$", call):
+                parents[born[3]] = pid
+            elif not call.startswith("<"):
+                is_absolute = re.match(r'\w+\((AT_FDCWD<[^>]*>, )?"/', call)
+                counts[pid] += str(top) in (call.partition('"')[2] if is_absolute else call)
+
+    def counts_as_ours(pid):
+        return is_ours[pid] if pid in is_ours else counts_as_ours(parents[pid])
+
+    return sum(count for pid, count in counts.items() if counts_as_ours(pid))
 
 
 def each_step(case, size, measure):

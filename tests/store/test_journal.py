@@ -83,24 +83,12 @@ def zero(file):
     file.write_bytes(data[:-6000] + bytes(4096) + data[-1904:])
 
 
-def test_an_older_format_is_migrated_once_and_nothing_reruns(finished, monkeypatch):
-    """Format 2 is made up: it says `step` where format 1 said `stage`."""
-    with contextlib.closing(sqlite3.connect(file_of(finished))) as database, database:
-        database.execute(
-            "UPDATE batches SET records = CAST(replace(records, 'step', 'stage') AS BLOB)"
-        )
-    old = file_of(finished).read_bytes()
-    monkeypatch.setitem(
-        journal.MIGRATIONS, journal.FORMAT, lambda it: it.replace(b"stage", b"step")
-    )
-    monkeypatch.setattr(journal, "FORMAT", journal.FORMAT + 1)
-
-    assert sennit.attach(finished.dir).tasks("step7")[0].state == "done"
-    assert file_of(finished).read_bytes() == old
-    sennit.run(finished / "flow.py", dir=finished.dir)
-    monkeypatch.setattr(journal, "MIGRATIONS", {})
-    sennit.run(finished / "flow.py", dir=finished.dir)
-    assert finished.ran() == []
+def test_a_changed_byte_is_noticed(finished):
+    """It would still be JSON, and would give a step another command."""
+    file = file_of(finished)
+    file.write_bytes(file.read_bytes().replace(b"echo 17", b"echo 71"))
+    assert "fail their checksums" in finished.run().stderr
+    assert "17" in finished.ran()
 
 
 def test_every_older_format_has_a_migration():

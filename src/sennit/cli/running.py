@@ -196,8 +196,8 @@ def _dry_run(preview: "Callable[[], Plan]", as_json: bool, only_discarded: bool)
     if as_json:
         common.print_json(plan.tasks)
         return
-    lines = [f"{it.path}: {it.reason}" for it in plan.tasks if it.certain]
-    lines += [f"{path} would be retired: the workflow no longer adds it" for path in plan.retired]
+    sys.stdout.writelines(f"{it.path}: {it.reason}\n" for it in plan.tasks if it.certain)
+    lines = [f"{path} would be retired: the workflow no longer adds it" for path in plan.retired]
     certain = sum(it.certain for it in plan.tasks)
     lines.append(f"{plural(certain, 'task')} would run." if plan.tasks else "Nothing would run.")
     if unsure := [it.path for it in plan.tasks if not it.certain]:

@@ -8,7 +8,6 @@ work that lies ahead of each, then by age.
 import heapq
 import itertools
 import sys
-from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Generic, Protocol, TypeVar
 
@@ -48,7 +47,7 @@ class Lane(Generic[T]):
     def __init__(self, site: str, fit: int) -> None:
         self.site, self.fit = site, fit
         self.ready: list[Place[T]] = []
-        self.out: Counter[int] = Counter()  # by priority
+        self.out: dict[int, int] = {}  # by priority
         self.total_out = 0
         self.seconds = 1.0
 
@@ -151,7 +150,7 @@ class Feeder(Generic[T]):
     def _send(self, place: Place[T]) -> None:
         _, _, _, _, needs, lane = self._out[place[3]] = place
         lane.total_out += 1
-        lane.out[needs.priority] += 1
+        lane.out[needs.priority] = lane.out.get(needs.priority, 0) + 1
         for limit in needs.limits:
             limit.out += 1
 

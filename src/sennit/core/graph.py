@@ -3,34 +3,27 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Generic, Self, TypeVar
 
+import msgspec
+
 from sennit.model.states import FINISHED, State
 
 
-class Vertex:
-    __slots__ = (
-        "base",
-        "dependants",
-        "dependencies",
-        "newest",
-        "order",
-        "origins",
-        "path",
-        "pending",
-        "stamp",
-        "state",
-    )
+class Named(msgspec.Struct, eq=False):
+    path: str
 
-    def __init__(self, path: str, base: "Self | None") -> None:
-        self.path = path
-        self.state: State = "waiting"
-        self.base = base  # what had been awaited when it was added: finished already
-        self.dependencies: Sequence[Self] = ()
-        self.dependants: list[Self] | None = None
-        self.pending = 0
-        self.stamp = 0  # of its completion, as the journal has it
-        self.order = 0  # of its completion in this pass, which rises along every edge
-        self.newest: Self | None = None  # for a group: the task whose stamp it bears
-        self.origins: tuple[Self, ...] = ()  # the failures that it stands for
+
+class Vertex(Named, kw_only=True):
+    """A struct, since that is made several times faster than an object."""
+
+    state: State = "waiting"
+    base: Self | None = None  # what had been awaited when it was added: finished already
+    dependencies: tuple[Self, ...] = ()
+    dependants: list[Self] | None = None
+    pending: int = 0
+    stamp: int = 0  # of its completion, as the journal has it
+    order: int = 0  # of its completion in this pass, which rises along every edge
+    newest: Self | None = None  # for a group: the task whose stamp it bears
+    origins: tuple[Self, ...] = ()  # the failures that it stands for
 
     def predecessors(self) -> Iterable[Self]:
         return (*self.dependencies, self.base) if self.base else self.dependencies
@@ -51,7 +44,7 @@ class Graph(Generic[V]):
 
     def link(self, vertex: V, dependencies: Sequence[V]) -> None:
         """Afterwards the vertex is blocked if it has `origins`, or else waits while `pending`."""
-        vertex.dependencies = (*vertex.dependencies, *dependencies)
+        vertex.dependencies += tuple(dependencies)  # the first is shared, and not copied
         for dependency in dependencies:
             if dependency.state in FINISHED:
                 vertex.origins = vertex.origins or dependency.origins

@@ -7,16 +7,17 @@ from msgspec.structs import replace
 
 from sennit.core import retries
 from sennit.core.history import History, continued
+from sennit.flow.builder import Call
 from sennit.flow.node import Node
 from sennit.flow.shipping import Shipper
 from sennit.flow.tree import Tree
 from sennit.model.errors import UsageError
-from sennit.model.frames import Blob, Form, Gpu, Mpi, Start
+from sennit.model.frames import Blob, Form, Gpu, Mpi, Ref, Start
 from sennit.model.launch import LARGEST_SEED, Launch
 from sennit.model.layout import within
 from sennit.model.records import Attempt, Entry
 from sennit.model.rules import combined
-from sennit.system.blobs import INLINE, Pack
+from sennit.system.blobs import Pack
 
 SEEDS = "seeds"  # the key under which a run keeps its range
 
@@ -66,10 +67,10 @@ class Orders:
                 f"all {self._range:,} seeds of the run are taken. Give it more --seeds"
             )
         step = zlib.crc32(path.encode()) * 48271 % self._range
-        while self._first + step in self._seeds:
+        while (seed := self._first + step) in self._seeds:
             step = ((step + 1) * 48271 if self._range == LARGEST_SEED else step + 1) % self._range
-        self._seeds.add(self._first + step)
-        return self._first + step
+        self._seeds.add(seed)
+        return seed
 
     def _are_all_taken(self) -> bool:
         return all(
@@ -100,12 +101,21 @@ class Orders:
         if node.kind == "command":
             order.command = node.work
             return order
-        function, arguments, nodes = node.work
-        order.code = function.stored or self._shipper.store(function, self._pack.put)
-        order.arguments = arguments if len(arguments) <= INLINE else self._pack.put(arguments)
-        if nodes:
-            order.results = [self._result_of(it) for it in nodes]
+        order.code, order.arguments, order.pieces = self._shipped(node.work)
+        if node.work.nodes:
+            order.results = [self._result_of(it) for it in node.work.nodes]
         return order
+
+    def _shipped(self, call: Call) -> tuple[Ref, Blob, list[Blob] | None]:
+        pack, arguments = self._pack, call.arguments
+        code = call.function.stored or self._shipper.store(call.function, pack.put)
+        if isinstance(arguments, bytes):
+            return code, pack.keep(arguments), None
+        return (
+            code,
+            b"",
+            [pack.keep(it) if isinstance(it, bytes) else it.stored(pack.put) for it in arguments],
+        )
 
     def _offer_kept(self, node: Node, entry: Entry, order: Start) -> None:
         last = entry.attempts[-1]
@@ -121,8 +131,7 @@ class Orders:
         if work and node.kind == "command":
             form = Form(work)
         elif work:
-            code = work.function.stored or self._shipper.store(work.function, self._pack.put)
-            form = Form(None, code, self._pack.keep(work.arguments))
+            form = Form(None, *self._shipped(work))
         return replace(wanted, policy=self._gpus.policy, timeout=self._gpus.timeout, form=form)
 
     def keep_result(self, result: Blob) -> Blob:

@@ -23,12 +23,13 @@ from sennit.store.versions import Change, Versions
 from sennit.system import machine
 
 COMPACT_ABOVE = 10_000  # records, and only if most of them are superseded
+RECHECK = 0.02  # seconds; a lease is lost only by a pause that is thousands of times longer
 
 
 class Ownership:
     def __init__(self, launch: Launch, held: lease.Lease, notify: Callable[[str], None]) -> None:
         self.layout, self.lease, self._notify = launch.layout, held, notify
-        self.history = History()
+        self.history, self._checked = History(), 0.0
         self.journal = self._open_journal()
         self.ledger = Ledger(self.history, self._write)
         self.last_heard = self.history.clock  # no engine has seen a later ending
@@ -80,7 +81,9 @@ class Ownership:
     def _write(self, lines: bytes) -> None:
         if self.trouble:
             raise self.trouble
-        self.lease.check()
+        if not 0 <= time.time() - self._checked < RECHECK:
+            self.lease.check()
+            self._checked = time.time()
         self.journal.commit(lines)
 
     def _persist(self) -> None:

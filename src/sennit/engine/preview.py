@@ -1,6 +1,7 @@
 """A dry run: a pass that pretends to run what must run, and writes nothing."""
 
 import asyncio
+import itertools
 import os
 import sys
 import time
@@ -201,7 +202,8 @@ class Preview(Replay):
                 raise self.selection.no_match()
             self.selection.refuse_misspelt(self.setting.workflow.sources.texts.values())
         retired = sorted(it for it in retiring if entries[it].spec.kind in TASKS)
-        lost = [*planned_tasks, *(Planned(it, "the workflow no longer adds it") for it in retired)]
+        gone = (Planned(it, "the workflow no longer adds it") for it in retired)
+        lost = itertools.chain(planned_tasks, gone)
         discarded = [
             it for it in lost if success(entries.get(it.path)) and not entries[it.path].forgotten
         ]

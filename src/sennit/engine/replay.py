@@ -382,6 +382,8 @@ class Replay:
             self.failed(node, attempt)
             self.tree.fail(node, node.failure)
             return
+        if node.kind == "python" and not node.files:  # so it is never rebuilt
+            node.work.arguments = b""
         if ended.result:
             node.value = (
                 ended.result

@@ -2,15 +2,17 @@
 
 import numbers
 import os
-import pickle
 import re
 import zlib
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import msgspec
+
 from sennit.core.history import success
 from sennit.flow.canonical import Canonical, Roots, reference
-from sennit.flow.node import Declared, Node
+from sennit.flow.node import Declared, Flow, Node
+from sennit.flow.pieces import Pickled
 from sennit.flow.scope import Scope
 from sennit.flow.shipping import Function, Shipper
 from sennit.flow.steps import LOOKS, Step
@@ -37,10 +39,10 @@ _FLOW_OPTIONS = frozenset({"limit"})
 _NO_OPTIONS: dict[str, Any] = {}
 
 
-class Call(NamedTuple):
+class Call(msgspec.Struct):
     function: Function
-    arguments: bytes
-    nodes: Sequence[Node]
+    arguments: Pickled
+    nodes: Sequence[Node] = ()
 
 
 class Watch(NamedTuple):
@@ -53,6 +55,7 @@ class Watch(NamedTuple):
 class Builder:
     def __init__(self, tree: "Tree", shipper: Shipper, roots: Roots) -> None:
         self._tree, self._shipper, self._roots = tree, shipper, roots
+        self._canonical = Canonical(roots)
 
     def add(
         self,
@@ -98,7 +101,9 @@ class Builder:
         if callable(form) != (node.kind == "python"):
             kind = "function, which gets the same arguments" if node.kind == "python" else "command"
             raise UsageError(f"The cpu_fallback of {node.path} must be True, or another {kind}.")
-        holder = Node(self._tree, node.parent, node.parent.path, "flow", node.scope, node.recipe)
+        holder = Node(
+            node.parent.path, self._tree, node.parent, "flow", node.scope, node.recipe, None, Flow()
+        )
         name = f"{node.name}/cpu_fallback"
         if callable(form):
             other = self._call(holder, form, arguments, name, _NO_OPTIONS, after)
@@ -148,7 +153,7 @@ class Builder:
         stem = "" if name is not None else _PROGRAM.match(text)[1][:40].strip(".") or "command"  # type: ignore[index]
         path, scope = self._place(parent, name, stem, text, options)
         recipe = Recipe(shown, scope.cwd, env=scope.env_digests)
-        node = Node(self._tree, parent, path, "command", scope, recipe, command)
+        node = Node(path, self._tree, parent, "command", scope, recipe, command)
         node.late = late
         return node
 
@@ -165,10 +170,10 @@ class Builder:
         if not _VIEWS.isdisjoint(map(type, arguments)):
             arguments = tuple([list(it) if type(it) in _VIEWS else it for it in arguments])
         # A flow's arguments only name it, and may be anything, such as a semaphore.
-        canonical = Canonical(self._roots, parent.path, not signature.is_flow)
+        canonical = self._canonical = self._canonical.afresh(parent.path, not signature.is_flow)
         forms = tuple(map(canonical.form, arguments))
-        if signature.is_bound:
-            forms = (*forms, canonical.form(what))
+        bound = canonical.form(what) if signature.is_bound else ""
+        forms += (bound,) if bound else ()
         if signature.is_flow and name is None and "cwd" in options:
             path, scope = self._place(
                 parent, None, self._folder_name(parent, options), None, options
@@ -181,27 +186,25 @@ class Builder:
                 canonical.form(keywords[key])
             after += canonical.nodes
             work = (what, arguments, keywords, list(canonical.nodes))
-            return Node(
-                self._tree, parent, path, "flow", scope, Recipe(signature.name, scope.cwd), work
-            )
+            recipe = Recipe(signature.name, scope.cwd)
+            return Node(path, self._tree, parent, "flow", scope, recipe, work, Flow())
         props = (
             {key: canonical.form(value) for key, value in keywords.items()} if keywords else None
         )
+        shipper = self._shipper
         if canonical.is_plain:
-            function, nodes = self._shipper.function(what), list[Node]()
-            pickled = pickle.dumps((arguments, keywords))
+            call = Call(shipper.function(what, bound), shipper.plain((arguments, keywords)))
         else:
             nodes = list(canonical.nodes)
-            function = self._shipper.function(what, list(canonical.definitions.values()))
-            pickled = self._shipper.pickle(
-                (arguments, keywords), f"An argument of {signature.name}", nodes
-            )
+            function = shipper.function(what, bound, list(canonical.definitions.values()))
+            role = f"An argument of {signature.name}"
+            call = Call(function, shipper.in_pieces((arguments, keywords), role, nodes), nodes)
             after += nodes
-        recipe = Recipe(signature.name, scope.cwd, forms, function.key, props, scope.env_digests)
-        node = Node(
-            self._tree, parent, path, "python", scope, recipe, Call(function, pickled, nodes)
-        )
-        node.late = bool(nodes) and any(it.kind in ("flow", "look") for it in nodes)
+        key = call.function.key
+        recipe = Recipe(signature.name, scope.cwd, forms, key, props, scope.env_digests)
+        node = Node(path, self._tree, parent, "python", scope, recipe, call)
+        if call.nodes:
+            node.late = any(it.kind in ("flow", "look") for it in call.nodes)
         return node
 
     def add_step(self, parent: Node, action: str, *paths: Any, text: Any = b"") -> Node:
@@ -262,7 +265,7 @@ class Builder:
         self, parent: Node, kind: Kind, action: str, forms: tuple[str, ...], work: Any
     ) -> Node:
         path, scope = self._place(parent, None, action, "\n".join(forms), _NO_OPTIONS)
-        return Node(self._tree, parent, path, kind, scope, Recipe(action, scope.cwd, forms), work)
+        return Node(path, self._tree, parent, kind, scope, Recipe(action, scope.cwd, forms), work)
 
     def complete(self, node: Node) -> None:
         """Put in the results that a late node was waiting for.

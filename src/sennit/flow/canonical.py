@@ -29,7 +29,10 @@ class Roots:
         self._pattern: re.Pattern[str] | None = None
 
     def hide(self, text: str) -> str:
-        if "/" not in text or not any(map(text.__contains__, self._folders)):
+        for folder in self._folders:
+            if folder in text:
+                break
+        else:
             return text
         if not self._pattern:
             either = "|".join(map(re.escape, self._folders))
@@ -61,6 +64,13 @@ class Canonical:
         self._names: dict[str, dict[int, int]] = {}  # lambdas and closures share theirs
         self.definitions: dict[int, Any] = {}  # in an order that no process or insertion changes
         self.nodes: dict[Any, None] = {}
+
+    def afresh(self, flow: str, deep: bool) -> "Canonical":
+        """One that has seen only plain data has collected nothing, and can serve again."""
+        if not self.is_plain:
+            return Canonical(self._roots, flow, deep)
+        self._flow, self._deep = flow, deep
+        return self
 
     def form(self, value: Any) -> str:
         kind = type(value)

@@ -50,6 +50,10 @@ class Declared(msgspec.Struct, gc=False):
 class Flow:
     """What only a flow's node has."""
 
+    __slots__ = (
+        "awaiting children copies dropped error failures returned seen strands unfinished".split()
+    )
+
     def __init__(self) -> None:
         self.children: list[Node] = []
         self.copies: dict[str, int] = {}  # how often each made-up name has been used
@@ -66,48 +70,22 @@ class Flow:
 class Node(Vertex):
     """A task, a file step or a flow. Await it for its result."""
 
-    __slots__ = (
-        "after",
-        "cancelled",
-        "failure",
-        "files",
-        "flow",
-        "kind",
-        "late",
-        "noted",
-        "parent",
-        "position",
-        "recipe",
-        "scope",
-        "tree",
-        "value",
-        "waiters",
-        "work",
-    )
-
-    def __init__(
-        self,
-        tree: "Tree",
-        parent: "Node | None",
-        path: str,
-        kind: Kind,
-        scope: Scope,
-        recipe: Recipe,
-        work: Any = None,
-    ) -> None:
-        Vertex.__init__(self, path, None)
-        self.tree, self.parent, self.kind = tree, parent or self, kind
-        self.scope, self.recipe, self.work = scope, recipe, work
-        self.position = 0
-        self.after: tuple[Node, ...] = ()
-        self.files: Declared | None = None
-        self.flow = Flow() if kind == "flow" else None
-        self.value: Any = None  # a flow's result, or a task's in pickled form
-        self.failure: TaskFailed | None = None
-        self.waiters: list[asyncio.Future[None]] | None = None
-        self.late = False  # its recipe awaits the results of other nodes
-        self.noted = False  # the journal has its spec
-        self.cancelled = False
+    tree: "Tree"
+    parent: "Node"  # the root's is itself
+    kind: Kind
+    scope: Scope
+    recipe: Recipe
+    work: Any = None
+    flow: Flow | None = None
+    position: int = 0
+    after: "tuple[Node, ...]" = ()
+    files: Declared | None = None
+    value: Any = None  # a flow's result, or a task's in pickled form
+    failure: TaskFailed | None = None
+    waiters: list[asyncio.Future[None]] | None = None
+    late: bool = False  # its recipe awaits the results of other nodes
+    noted: bool = False  # the journal has its spec
+    cancelled: bool = False
 
     @property
     def name(self) -> str:

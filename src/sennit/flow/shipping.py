@@ -15,6 +15,7 @@ from typing import Any
 from sennit.core.graph import Vertex
 from sennit.flow.canonical import Canonical, Roots
 from sennit.flow.code import CodeWalk
+from sennit.flow.pieces import LARGE, Cutter, Pickled
 from sennit.flow.sources import Sources
 from sennit.model.errors import UsageError
 from sennit.model.frames import Ref
@@ -22,6 +23,7 @@ from sennit.system.content import digest_of
 from sennit.worker import functions
 
 _UNCHANGING = (types.FunctionType, type, type(functools.cache(len)))
+_MOST_KNOWN = 1000
 _SMALL = 4096  # bytes; a larger value is too dear to check for changes at every `add`
 
 
@@ -134,21 +136,27 @@ class Shipper:
     def __init__(self, sources: Sources, roots: Roots, scripts: Sequence[types.ModuleType]) -> None:
         self._sources, self._roots = sources, roots
         self._scripts = {module.__name__: module for module in scripts}
-        self._signatures: dict[Any, Signature] = {}
-        self._functions: dict[Any, Function] = {}
+        # Each holds on to its function, so that no other gets the same id.
+        self._signatures: dict[Any, tuple[Signature, object]] = {}
+        self._functions: dict[Any, tuple[Function, object]] = {}
+        self._cutter = Cutter()
         self._library: tuple[int, Ref] | None = None
 
     def signature(self, function: Callable[..., Any]) -> Signature:
-        key = function.__code__ if _is_bare(function) else None
-        if key is None or key not in self._signatures:
-            self._signatures[key] = Signature(function)
-        return self._signatures[key]
+        is_bare = type(function) is types.FunctionType and not function.__dict__
+        key = function.__code__ if is_bare else _identity(function)
+        if not (known := self._signatures.get(key)):
+            known = self._signatures[key] = Signature(function), function
+        return known[0]
 
-    def function(self, function: Callable[..., Any], used: Sequence[Any] = ()) -> Function:
-        """`used` is the functions and classes among the arguments, whose code counts too."""
-        key = (function, *used) if isinstance(function, _UNCHANGING) else None
-        known = self._functions.get(key) if key else None
-        if known is None or not known.is_current():
+    def function(
+        self, function: Callable[..., Any], bound: str, used: Sequence[Any] = ()
+    ) -> Function:
+        """`bound` is the form of one that has data of its own. `used` is the functions and classes
+        among the arguments, whose code counts too."""
+        key = (_identity(function), bound, *used) if bound or used else function
+        known = self._functions.get(key)
+        if known is None or not known[0].is_current():
             canonical = Canonical(self._roots)
             form = canonical.form(function)
             walk = CodeWalk(self._sources, self._roots, self._scripts)
@@ -157,14 +165,31 @@ class Shipper:
             pickled = self.pickle(
                 (function, helpers), f"The function {form}, or something it uses,"
             )
-            known = self._functions[key] = Function(parts, walk, pickled)
-        return known
+            known = self._functions[key] = Function(parts, walk, pickled), function
+            if len(self._functions) + len(self._signatures) > _MOST_KNOWN:  # made in a loop
+                self._functions, self._signatures = {}, {}
+        return known[0]
 
     def _is_global(self, definition: Any) -> bool:
         module = self._scripts.get(definition.__module__)
         return bool(module) and vars(module).get(definition.__qualname__) is definition
 
-    def pickle(self, value: Any, what: str, nodes: Sequence[Vertex] = ()) -> bytes:
+    def plain(self, value: Any) -> Pickled:
+        data = pickle.dumps(value)
+        return data if len(data) < LARGE else self.in_pieces(value, "An argument")
+
+    def in_pieces(self, value: Any, what: str, nodes: Sequence[Vertex] = ()) -> Pickled:
+        try:
+            self._dump(self._cutter, value, what, nodes)
+        finally:
+            pickled = self._cutter.take()
+        return pickled
+
+    def pickle(self, value: Any, what: str) -> bytes:
+        self._dump(buffer := io.BytesIO(), value, what, ())
+        return buffer.getvalue()
+
+    def _dump(self, file: object, value: Any, what: str, nodes: Sequence[Vertex]) -> None:
         import cloudpickle
 
         scripts, indices = self._scripts, {node: index for index, node in enumerate(nodes)}
@@ -179,8 +204,7 @@ class Shipper:
             own = item.__module__ in scripts
             return own and (functions.cached, (item.__wrapped__, item.cache_parameters()))
 
-        buffer = io.BytesIO()
-        pickler = _pickler_class()(buffer)
+        pickler = _pickler_class()(file)
         pickler.reduce = reduce
         for module in scripts.values():
             if sys.modules.get(module.__name__) is module:
@@ -195,7 +219,6 @@ class Shipper:
         finally:
             for name in cloudpickle.list_registry_pickle_by_value() & scripts.keys():
                 cloudpickle.unregister_pickle_by_value(scripts[name])
-        return buffer.getvalue()
 
     def store(self, function: Function, put: Callable[[bytes], Ref]) -> Ref:
         texts = self._sources.frozen.texts
@@ -222,8 +245,10 @@ class Shipper:
         return functions.Library(functions.PYTHON, os.getcwd(), search, texts, scripts, classes)
 
 
-def _is_bare(function: Any) -> bool:
-    return type(function) is types.FunctionType and not function.__dict__
+def _identity(function: Any) -> object:
+    """A method is a new object each time that it is named."""
+    is_method = type(function) is types.MethodType
+    return (id(function.__self__), id(function.__func__)) if is_method else id(function)
 
 
 @functools.cache

@@ -5,14 +5,14 @@ import pickle
 import zlib
 from collections import deque
 from collections.abc import Callable, Coroutine, Generator
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from sennit.core.graph import Graph
 from sennit.core.history import History
 from sennit.flow import strands
 from sennit.flow.builder import Builder
 from sennit.flow.canonical import Roots, substitute
-from sennit.flow.node import UNKNOWN_RESULT, Node
+from sennit.flow.node import UNKNOWN_RESULT, Flow, Node
 from sennit.flow.pins import Pins
 from sennit.flow.scope import Scope
 from sennit.flow.shipping import Shipper
@@ -84,9 +84,11 @@ class Tree:
         self._loop = asyncio.get_running_loop()
         self._loop.set_task_factory(self._make_strand)
         recipe = Recipe(getattr(main, "__name__", "main"))
+        work = main, (), keywords, ()
         root = self.nodes[""] = Node(
-            self, None, "", "flow", scope, recipe, (main, (), keywords, ())
+            "", self, cast(Node, None), "flow", scope, recipe, work, Flow()
         )
+        root.parent = root
         self._starting.append(root)
         return root
 
@@ -124,7 +126,7 @@ class Tree:
                 if dependency.flow or dependency.tree is not self:
                     self._check_outside(node.parent, dependency)
             self.graph.link(node, node.after)
-        if strand := strands.current():
+        if strand := strands.current(self._loop):
             node.base = self._frontier(strand) if strand.awaited else strand.base
         node.position = len(flow.children)
         flow.children.append(node)
@@ -163,7 +165,7 @@ class Tree:
         names = "\n".join(sorted(member.path for member in members)).encode()
         path = f"{flow.path}//{zlib.crc32(names):08x}{zlib.adler32(names):08x}"
         if path not in self.nodes:
-            join = self.nodes[path] = Node(self, flow, path, "join", flow.scope, _JOIN)
+            join = self.nodes[path] = Node(path, self, flow, "join", flow.scope, _JOIN)
             join.after = join.dependencies = tuple(members)
             for member in members:
                 join.absorb(member)
@@ -272,6 +274,7 @@ class Tree:
     async def _run(self, node: Node) -> None:
         flow, (function, arguments, keywords, nodes) = node.flow, node.work
         assert flow
+        node.work = None  # its arguments may be large
         try:
             if nodes:
                 arguments, keywords = substitute((arguments, keywords), self._resolve)

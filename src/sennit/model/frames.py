@@ -14,7 +14,7 @@ FOLDER = "folder"  # ... it is a folder, whose files have digests of their own
 UNKNOWN = "unknown"  # ... it was being written, or changed while it was read
 
 
-class Data(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+class Data(msgspec.Struct, array_like=True, gc=False):
     """Stored by position, so a new field goes last and has a default."""
 
 
@@ -66,6 +66,7 @@ class Form(Data, frozen=True):  # type: ignore[misc]
     command: str | tuple[str, ...] | None
     code: Ref | None = None
     arguments: Blob = b""
+    pieces: list[Blob] | None = None
 
 
 class Gpu(Data, frozen=True):  # type: ignore[misc]
@@ -130,6 +131,7 @@ class Start(Data, tag="start"):
     kept: "Ended | None" = None  # an attempt that only failed to bring its outputs back
     near: str = ""  # a host that it prefers
     anywhere: bool = False  # also on a host that is set aside
+    pieces: list[Blob] | None = None  # large arguments, which tasks may share
 
 
 class Cancel(Data, tag="cancel"):

@@ -34,7 +34,7 @@ class _Worker:
     def __init__(self, layout: Layout, hired: Hired, channel: socket.socket | None = None) -> None:
         self.hired, self.name, self.channel = hired, hired.worker, channel
         self.is_child = channel is not None
-        self.spool: Tail[Report] = Tail(layout.worker_file(self.name, "spool"), Report)
+        self.spool = Tail[Report](layout.worker_file(self.name, "spool"), Report, self.is_child)
         self.heard = time.monotonic()
         self.is_here = hired.process.host == processes.host()
         self.reported = self.ended = False
@@ -165,6 +165,7 @@ class LocalSite:
 
     def _write_off(self, worker: _Worker) -> list[Record]:
         del self._workers[worker.name]
+        worker.spool.close()
         self.damaged += worker.spool.decoder.damaged
         held = self._held_by(worker)
         if worker.is_child:
@@ -202,6 +203,7 @@ class LocalSite:
         """Let the worker go. If it has tasks, it finishes them for the next engine to find."""
         if worker := self._current:
             self._hang_up(worker)
+            worker.spool.close()
             if not self._held_by(worker):
                 # It has nothing to lose, and may be starting still, or waiting on a full disk.
                 with contextlib.suppress(ProcessLookupError):

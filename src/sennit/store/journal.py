@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import sqlite3
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from urllib.parse import quote
 
@@ -12,11 +13,37 @@ from sennit.model.frames import LineDecoder, encode_lines
 from sennit.model.records import Record
 from sennit.system import content, files
 
-FORMAT = 1
-# MIGRATIONS[n] turns a batch of format n, which is lines of JSON, into one of format n + 1.
-MIGRATIONS: dict[int, Callable[[bytes], bytes]] = {}
+FORMAT = 2
+_LARGEST_BATCH = 1 << 17  # bytes of records, about, since damage costs a whole batch
+_WORTH_COMPRESSING = 1 << 13
+_INSERT = "INSERT INTO batches VALUES (?)"
 _SNAPSHOT_BATCH = 256  # records; a damaged page costs at most its batch
 _LONGEST_GAP = 10_000  # batches that are missing in a row, after which no more are looked for
+
+
+def _pack(lines: bytes) -> bytes:
+    """A checksum, then lines of JSON, compressed if they are many."""
+    body = zlib.compress(lines, 1) if len(lines) > _WORTH_COMPRESSING else b"=" + lines
+    return zlib.crc32(body).to_bytes(4) + body
+
+
+def _unpack(batch: bytes) -> bytes | None:
+    body = batch[4:]
+    if not body or zlib.crc32(body).to_bytes(4) != batch[:4]:
+        return None
+    return body[1:] if body.startswith(b"=") else zlib.decompress(body)
+
+
+def _in_batches(lines: bytes) -> Iterator[tuple[bytes]]:
+    start = 0
+    while start < len(lines):
+        end = lines.find(b"\n", start + _LARGEST_BATCH) + 1 or len(lines)
+        yield (_pack(lines[start:end]),)
+        start = end
+
+
+# MIGRATIONS[n] turns a batch of format n into one of format n + 1.
+MIGRATIONS: dict[int, Callable[[bytes], bytes]] = {1: _pack}
 
 
 class Contents:
@@ -30,13 +57,18 @@ class Contents:
 
     def records(self, connection: sqlite3.Connection) -> Iterator[Record]:
         decoder: LineDecoder[Record] = LineDecoder(Record)
+        unsound = 0
         for batch in self._batches(connection):
             for version in range(self.format, FORMAT):
                 batch = MIGRATIONS[version](batch)
-            records = decoder.feed(batch + b"\n")
+            lines = _unpack(batch)
+            unsound += lines is None
+            records = decoder.feed((lines or b"") + b"\n")
             self.batches += 1
             self.count += len(records)
             yield from records
+        if unsound:
+            self.damage.append(f"{unsound} of its batches fail their checksums")
         if decoder.damaged:
             self.damage.append(f"{decoder.damaged} records could not be read")
 
@@ -47,11 +79,14 @@ class Contents:
         except sqlite3.DatabaseError as error:
             self.damage.append(str(error))
             return
-        self.format = self.format or FORMAT  # no journal has 0, but a zeroed header does
+        if not self.format:  # no journal has 0, but a zeroed header does
+            first = self._fetch(connection, "SELECT * FROM batches WHERE rowid = 1")
+            self.format = 1 if isinstance(first, bytes) and first.startswith(b'["') else FORMAT
         # A bad page can make a batch look absent, and the journal as if it ended there.
         if self._fetch(connection, "PRAGMA quick_check(1)") != "ok" and not self.damage:
             self.damage.append("some of its pages are malformed")
         # A batch is fetched by its number, so that a bad page hides none beyond it.
+        self._fetch(connection, "BEGIN")  # or else each would look at the file anew
         missed = 0
         for number in itertools.count(1):
             batch = self._fetch(connection, "SELECT * FROM batches WHERE rowid = ?", number)
@@ -59,7 +94,8 @@ class Contents:
                 missed = 0
                 yield batch
             elif not self.damage or (missed := missed + 1) > _LONGEST_GAP:
-                return
+                break
+        self._fetch(connection, "END")
 
     def _fetch(self, connection: sqlite3.Connection, query: str, *values: int) -> object:
         try:
@@ -186,7 +222,7 @@ class Journal:
                 )
                 remaining = iter(records)
                 while batch := list(itertools.islice(remaining, _SNAPSHOT_BATCH)):
-                    connection.execute("INSERT INTO batches VALUES (?)", (encode_lines(batch),))
+                    connection.execute(_INSERT, (_pack(encode_lines(batch)),))
                 connection.execute("PRAGMA journal_mode = WAL")
             os.chmod(draft, os.stat(draft).st_mode & 0o644)
             files.sync(draft)
@@ -195,9 +231,14 @@ class Journal:
             return cls(file)
 
     def commit(self, lines: bytes) -> None:
-        with reporting(self.file):
-            cursor = self._connection.execute("INSERT INTO batches VALUES (?)", (lines,))
-        self.batches = cursor.lastrowid or 0
+        try:
+            with self._connection as connection:
+                connection.execute("BEGIN")
+                for batch in _in_batches(lines):
+                    number = connection.execute(_INSERT, batch).lastrowid
+        except sqlite3.Error as error:
+            raise storage_error(self.file, error) from None
+        self.batches = number or 0
         self._unsynced = True
 
     def sync(self) -> None:

@@ -32,16 +32,18 @@ class Spool:
 
 
 class Tail(Generic[T]):
-    """The reading end. It opens the file anew each time, which makes NFS look again."""
+    """The reading end. It opens the file anew each time, which makes NFS look again, unless the
+    writer `is_here`."""
 
-    def __init__(self, path: str, kinds: Any) -> None:
-        self.path = path
+    def __init__(self, path: str, kinds: Any, is_here: bool = False) -> None:
+        self.path, self._is_here = path, is_here
+        self._fd: int | None = None
         self.decoder: LineDecoder[T] = LineDecoder(kinds)
         self._offset = 0
 
     def read(self) -> list[T]:
         try:
-            fd = os.open(self.path, os.O_RDONLY)
+            fd = self._fd = os.open(self.path, os.O_RDONLY) if self._fd is None else self._fd
         except FileNotFoundError:
             return []
         try:
@@ -51,4 +53,10 @@ class Tail(Generic[T]):
                 frames += self.decoder.feed(data)
             return frames
         finally:
+            if not self._is_here:
+                self.close()
+
+    def close(self) -> None:
+        if self._fd is not None:
+            fd, self._fd = self._fd, None
             os.close(fd)

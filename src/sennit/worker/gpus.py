@@ -115,7 +115,8 @@ class Desk:
         assert order.gpu
         order.gpu = replace(order.gpu, why_none=why)
         if form := order.gpu.form:
-            order.command, order.code, order.arguments = form.command, form.code, form.arguments
+            order.command, order.code = form.command, form.code
+            order.arguments, order.pieces = form.arguments, form.pieces
         return self._leave(order, [])
 
     def _leave(self, order: Start, chosen: list[Card]) -> Start:

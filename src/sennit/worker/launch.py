@@ -15,7 +15,8 @@ _PLAIN_WORDS = re.compile(r"[\w./+-]+(?: +[\w./+,:@%=-]+)* *", re.ASCII)
 # Bash has its own, which differ from the programs of the same name.
 _BASH_WORDS = frozenset("time kill pwd printf test cd command read type ulimit umask wait".split())
 _LONGEST_ARGUMENT = 30_000  # characters; Linux takes 128 KiB
-_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+# Python ignores two. Naming all spares the child a call for each, to ask how it stands.
+_SIGNALS = tuple(map(int, signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}))
 _WRITE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
 
 Environment = dict[bytes, bytes]
@@ -64,6 +65,8 @@ class Launcher:
         self._by_cpus: dict[int, Environment] = {}
         self._containers: dict[int, tuple[tuple[str, ...], Environment]] = {}
         self._search_path = self._inherited.get(b"PATH", _DEFAULT_PATH)
+        self._cwd: str | None = None  # a folder below the root may since have been made anew
+        self._folder = b""
         self._nothing = os.open(os.devnull, os.O_RDONLY)
 
     def environment(self, order: Start) -> Environment:
@@ -93,14 +96,16 @@ class Launcher:
 
     def spawn(self, order: Start, stdout: int, stderr: int) -> int:
         """Start the command as the leader of a new process group."""
-        folder = os.path.join(self._root, order.cwd) if order.cwd else self._root
         variables = self.environment(order)
-        variables[b"PWD"] = os.fsencode(folder)
         variables[b"SENNIT_TASK"] = order.path.encode()
         variables[b"SENNIT_ATTEMPT"] = b"%d" % order.attempt
         variables[b"SENNIT_SEED"] = b"%d" % order.seed
         # posix_spawn takes the folder and the search path from the parent.
-        os.chdir(folder)
+        if order.cwd or self._cwd != "":
+            self._cwd, self._folder = None, os.fsencode(os.path.join(self._root, order.cwd or "."))
+            os.chdir(self._folder)
+            self._cwd, self._folder = order.cwd, self._folder.removesuffix(b"/.") or b"/"
+        variables[b"PWD"] = self._folder
         if (search_path := variables.get(b"PATH", _DEFAULT_PATH)) != self._search_path:
             os.putenv(b"PATH", search_path)
             self._search_path = search_path
@@ -165,7 +170,7 @@ def _spawn(argv: tuple[str, ...], variables: Environment, streams: dict[int, int
         variables,
         file_actions=[(os.POSIX_SPAWN_DUP2, fd, number) for number, fd in streams.items()],
         setpgroup=0,
-        setsigdef=_IGNORED_BY_PYTHON,
+        setsigdef=_SIGNALS,
     )
 
 

@@ -33,7 +33,7 @@ class Runner:
         import ctypes
 
         faulthandler.enable(2)  # a crash in compiled code shows the line that called it
-        self._libc = ctypes.CDLL(None)
+        self._libc = ctypes.PyDLL(None)
         if sys.platform == "linux":  # what a task leaves behind then counts among our children
             self._libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         self._root, self._pack, self._spool = root, pack, spool
@@ -48,6 +48,7 @@ class Runner:
         self._variables: dict[bytes, bytes] = os.environ._data  # type: ignore[attr-defined]
         self._expected = self._variables.copy()
         self._streams = sys.stdin, sys.stdout, sys.stderr = _standard_streams()
+        self._lent: dict[bytes, bytes] = {}  # the C library's environment points into these
         self._cpu = 0.0
 
     def serve(self) -> None:
@@ -119,7 +120,9 @@ class Runner:
             (b"SENNIT_SEED", b"%d" % order.seed),
         ):
             if self._expected.get(name) != value:
-                os.putenv(name, value)
+                # `os.putenv` would have the C library keep each value for ever.
+                self._libc.putenv(entry := b"%s=%s" % (name, value))
+                self._lent[name] = entry
                 self._variables[name] = self._expected[name] = value
 
     def _redirect(self, order: Start) -> dict[int, int]:
