@@ -1,5 +1,9 @@
 """Replay recorded workflows with scaled sleeps, and compare with an ideal list schedule.
 
+Each is run three times: with nothing known, so that the first come goes first; again, with those
+durations on record; and afresh, with a `time` in proportion to each task. The last two are given
+as shares of the first.
+
 Each task notes its own start and end, from which every dependency is checked. The wall time is
 that of the whole `sennit run` process. The exit status is 1 if a check fails. Needs `cc`.
 """
@@ -18,8 +22,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 NAP = Path(__file__).resolve().with_name("nap.c")
-TARGET = 1.1  # times the ideal
-SHORTEST = 10  # seconds; the target is for replays of this length or more
 
 
 class Task(NamedTuple):
@@ -65,7 +67,7 @@ def ideal(tasks, slots):
     return now
 
 
-def replay(tasks, slots, scale):
+def replay(folder, tasks, slots, scale, order):
     """The wall time, and a (name, start, end) for each time that a task ran."""
     names = list(tasks)
     numbers = {name: str(number) for number, name in enumerate(names)}
@@ -74,20 +76,21 @@ def replay(tasks, slots, scale):
             "name": numbers[name],
             "command": ["./nap", numbers[name], task.seconds * scale],
             "after": [numbers[parent] for parent in task.parents],
-            "priority": task.priority,
+            "env": {"ORDER": order},  # so that each is run again
         }
+        | ({"time": 1e4 * task.seconds * scale + 1} if order == "time" else {})
         for name, task in tasks.items()
     ]
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "replay.json").write_text(json.dumps({"tasks": graph}))
-        subprocess.run(["cc", "-O", "-o", "nap", NAP], cwd=folder, check=True)
-        command = [sys.executable, "-m", "sennit", "run", "replay.json", "-j", str(slots)]
-        began = time.monotonic()
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-        wall = time.monotonic() - began
-        if done.returncode:
-            sys.exit(f"The replay failed:\n{done.stderr}")
-        rows = map(str.split, Path(folder, "times").read_text().splitlines())
+    Path(folder, "replay.json").write_text(json.dumps({"tasks": graph}))
+    Path(folder, "times").unlink(missing_ok=True)
+    command = [sys.executable, "-m", "sennit", "run", "replay.json", "-j", str(slots)]
+    command += ["--name", "fresh"] * (order == "time")
+    began = time.monotonic()
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    wall = time.monotonic() - began
+    if done.returncode:
+        sys.exit(f"The replay failed:\n{done.stderr}")
+    rows = map(str.split, Path(folder, "times").read_text().splitlines())
     return wall, [(names[int(number)], float(start), float(end)) for number, start, end in rows]
 
 
@@ -110,30 +113,27 @@ def main():
     parser.add_argument("folder", type=Path, help="of WfFormat records, *.json.gz")
     parser.add_argument("--slots", type=int, default=8, help="default: 8")
     parser.add_argument("--seconds", type=float, default=20, help="ideal length; default: 20")
-    parser.add_argument("--priorities", action="store_true", help="critical path first, in both")
     options = parser.parse_args()
     files = sorted(options.folder.glob("*.json.gz"))
     if not files:
         parser.error(f"{options.folder} holds no *.json.gz file")
 
-    print("| workflow | tasks | edges | ideal s | wall s | wall / ideal | violations |")
+    print("| workflow | tasks | first come, s | / ideal | by records | by `time` | ideal gain |")
     print("| --- | --: | --: | --: | --: | --: | --: |")
-    problems = []
+    problems, slots = [], options.slots
     for file in files:
-        name, tasks = file.name.removesuffix(".json.gz"), load(file)
-        if options.priorities:
-            tasks = by_critical_path(tasks)
-        wall, spans = replay(tasks, options.slots, options.seconds / ideal(tasks, options.slots))
-        broken, ratio = list(violations(tasks, options.slots, spans)), wall / options.seconds
-        edges = sum(len(task.parents) for task in tasks.values())
-        print(
-            f"| {name} | {len(tasks)} | {edges} | {options.seconds:.2f} | {wall:.2f} "
-            f"| {ratio:.3f} | {len(broken)} |",
-            flush=True,
-        )
-        if options.seconds >= SHORTEST and ratio > TARGET:
-            broken.append(f"over the target of {TARGET} times the ideal")
-        problems += [f"{name}: {it}" for it in broken]
+        name, tasks, walls = file.name.removesuffix(".json.gz"), load(file), []
+        with tempfile.TemporaryDirectory() as folder:
+            subprocess.run(["cc", "-O", "-o", "nap", NAP], cwd=folder, check=True)
+            for order in ("first come", "records", "time"):
+                scale = options.seconds / ideal(tasks, slots)
+                wall, spans = replay(folder, tasks, slots, scale, order)
+                walls.append(wall)
+                problems += [f"{name}: {it}" for it in violations(tasks, slots, spans)]
+        first, *others = walls
+        best = ideal(by_critical_path(tasks), slots) / ideal(tasks, slots)
+        cells = [first, first / options.seconds, *(it / first for it in others), best]
+        print(f"| {name} | {len(tasks)} |", *(f"{it:.2f} |" for it in cells), flush=True)
     sys.exit("\n".join(problems) or None)
 
 

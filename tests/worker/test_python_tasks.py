@@ -187,3 +187,28 @@ def test_code_from_another_python_version_is_refused_naming_both(monkeypatch, tm
     library = pickle.dumps(Library("3.99", "/", [], {}, {}, {}))
     with pytest.raises(RuntimeError, match=r"3\.99.*Python {}\.{}".format(*sys.version_info)):
         Functions(str(tmp_path)).load(pickle.dumps((library, b"")))
+
+
+def test_a_large_argument_is_shipped_once_and_each_task_gets_it_as_it_was(project):
+    project.write(
+        "flow.py",
+        """
+        import functools, pathlib, numpy
+
+        def pick(name, table): table[1] += 1; return int(table[0] + table[1])
+        async def main(node):
+            table, nodes = numpy.zeros(2**17), []
+            for n in range(20):
+                table[0] = n // 10
+                nodes.append(node.add(pick, "x" * n, table))
+            assert [await it for it in nodes] == [1] * 10 + [2] * 10
+            shipped = pathlib.Path(".sennit/flow/shipped").rglob("*")
+            assert 2 < sum(it.stat().st_size for it in shipped) / table.nbytes < 2.5
+
+            bound = functools.partial(sum, numbers := [1])
+            before = node.add(bound)
+            numbers.append(2)
+            assert [await before, await node.add(bound)] == [1, 3]
+        """,
+    )
+    project.run()

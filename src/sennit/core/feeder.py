@@ -50,13 +50,17 @@ class Lane(Generic[T]):
         self.out: dict[int, int] = {}  # by priority
         self.total_out = 0
         self.seconds = 1.0
+        self.least_ahead = 0.0  # of those that filled the window
 
-    def room(self, priority: int) -> int:
+    def room(self, priority: int, ahead: float) -> int:
         """Less urgent tasks that are out do not hold up a more urgent one."""
         lead = 1 + int(LEAD_SECONDS / self.seconds) if self.seconds < SHORT else 0
         window = self.fit * (1 + min(lead, LONGEST_LEAD))
         if self.total_out < window:
-            return window - self.total_out
+            self.least_ahead = ahead
+            return 1 if ahead else window - self.total_out
+        if (lead or self.total_out > self.fit) and ahead > self.least_ahead:
+            return 1
         return window - sum(count for other, count in self.out.items() if other >= priority)
 
 
@@ -105,10 +109,14 @@ class Feeder(Generic[T]):
                 if limits:
                     self._let_through(limits)
 
+    def ahead_of(self, task: T) -> float:
+        """Of one that is out."""
+        return -self._out[task][1]
+
     def _room(self, lane: Lane[T], window: int) -> int:
         if lane.site != LOCAL:
             return window - lane.total_out
-        room = lane.room(-lane.ready[0][0])
+        room = lane.room(-lane.ready[0][0], -lane.ready[0][1])
         if window == sys.maxsize:
             return room
         return min(

@@ -258,6 +258,7 @@ class Dispatcher:
         except UsageError as error:
             self._refuse(node, "exception", str(error))
             return
+        order.ahead = self._feeder.ahead_of(node)
         scripts = self._judge.scripts_of(node) if node.kind == "command" else None
         if scripts or node.files or order.scratch is not None:
             attempt.scripts = digests(scripts) if scripts else None

@@ -23,13 +23,14 @@ from sennit.flow.workflow import Workflow
 from sennit.model.errors import SennitError, UsageError
 from sennit.model.frames import UNKNOWN
 from sennit.model.launch import Launch
-from sennit.model.records import EPOCH, Attempt, Retired
+from sennit.model.records import EPOCH, Attempt, Recipe, Retired
 from sennit.model.states import FINISHED, TASKS
 from sennit.system import machine
 from sennit.system.tracebacks import flow_error, place
 
 # Seconds that a dry run waits for sleeping flows: with no task in its plan, and with some.
 PATIENCE = (10.0, 1.0)
+_SPENT = Recipe("")
 
 
 class Planned(msgspec.Struct, gc=False):
@@ -50,7 +51,8 @@ class Preview(Replay):
     def __init__(self, setting: Setting, wake: Callable[[], None]) -> None:
         super().__init__(setting, setting.ledger.history.clock // EPOCH + 1, wake)
         self.tree.notice = lambda text: print(text, file=sys.stderr)
-        self._planned: dict[str, Planned] = {}
+        self._planned: list[Planned] = []
+        self._open: dict[Node, Planned] = {}  # those of which there may be more to say
         self._stamp = self.history.clock
         self._watching: list[Node] = []
         self._on_client: set[Node] = set()  # their inputs are not missing
@@ -81,15 +83,22 @@ class Preview(Replay):
             self.replay(node, self.review.standing[node.path])
         else:
             if node.kind not in ("look", "watch"):
-                self._planned[node.path] = Planned(node.path, reason or NOT_RUN)
+                self._plan(node, reason or NOT_RUN)
             self._pretend(node)
             if node.files and node.files.inputs and node.kind != "look":
                 self._check_inputs(node)
+
+    def _plan(self, node: Node, reason: str) -> None:
+        self._planned.append(planned := Planned(node.path, reason))
+        if node.files or node.kind == "python":
+            self._open[node] = planned
 
     def _pretend(self, node: Node) -> None:
         self._stamp += 1
         node.stamp = self._stamp
         node.value = UNKNOWN_RESULT if node.kind in ("python", "look") else None
+        if node.kind in TASKS and not node.files:  # its room goes to the plan
+            node.work, node.recipe = None, _SPENT
         self.tree.finish(node, "done")
 
     def _check_inputs(self, node: Node) -> None:
@@ -105,11 +114,10 @@ class Preview(Replay):
             return
         for file in plan.missing:
             if not self._will_be_written(file, node):
-                self._planned[node.path].reason += f"; its input {file} is missing"
+                self._open[node].reason += f"; its input {file} is missing"
         for producer, file in plan.rebuild:
-            if producer.path not in self._planned and not self._will_be_written(file, node):
-                reason = f"{node.path} needs its output {file}, which is gone"
-                self._planned[producer.path] = Planned(producer.path, reason)
+            if producer not in self._open and not self._will_be_written(file, node):
+                self._plan(producer, f"{node.path} needs its output {file}, which is gone")
                 if producer.files and producer.files.inputs:
                     self._check_inputs(producer)
 
@@ -179,11 +187,14 @@ class Preview(Replay):
             if it.value is UNKNOWN_RESULT and (it.waiters or it in needed)
         ]
         for node in unknown:
-            if planned := self._planned.get(node.path):
+            if planned := self._open.get(node):
                 planned.decides = True
         undecided = [*(it.path for it in unknown), *self._halted]
-        planned_tasks = sorted(self._planned.values(), key=lambda it: nodes[it.path].order)
+        planned_tasks = self._planned
+        if self._open:  # a producer that must run again is found late
+            planned_tasks.sort(key=lambda it: nodes[it.path].order)
         if undecided:
+            certain = {it.path for it in planned_tasks}
             later = [
                 it.path for it in nodes.values() if it.state not in FINISHED and it.kind in TASKS
             ]
@@ -195,7 +206,7 @@ class Preview(Replay):
             planned_tasks += [
                 Planned(path, "it follows a result that is not yet known", certain=False)
                 for path in later
-                if path not in retiring and path not in self._planned and not self.selection
+                if path not in retiring and path not in certain and not self.selection
             ]
         if self.selection and self.selection.unmatched:
             if not undecided:

@@ -132,6 +132,7 @@ class Start(Data, tag="start"):
     near: str = ""  # a host that it prefers
     anywhere: bool = False  # also on a host that is set aside
     pieces: list[Blob] | None = None  # large arguments, which tasks may share
+    ahead: float = 0  # seconds of work on the longest path from here
 
 
 class Cancel(Data, tag="cancel"):

@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 from sennit.model.frames import Start
 
-Queued = tuple[int, int, Start]
+Queued = tuple[int, float, int, Start]
 
 
 class Backlog:
-    """By priority, then by ticket. Smaller tasks fill gaps, but never delay a larger one."""
+    """By priority, work ahead and ticket. Smaller tasks fill gaps, but never delay a larger one."""
 
     def __init__(self) -> None:
         self.cpus = self.memory = 0  # the capacity
@@ -24,7 +24,7 @@ class Backlog:
     def push(self, order: Start) -> None:
         queue = self._shapes.setdefault((order.cpus, order.memory), [])
         rank = -(2**32) if order.ticket == self.urgent else -order.priority
-        heapq.heappush(queue, (rank, order.ticket, order))
+        heapq.heappush(queue, (rank, -order.ahead, order.ticket, order))
         self.count += 1
 
     def push_urgent(self, order: Start) -> None:
@@ -56,7 +56,7 @@ class Backlog:
         """Tasks that can follow this one on its booking."""
         shape, taken = (order.cpus, order.memory), list[Start]()
         if len(self._shapes) == 1 and (queue := self._shapes.get(shape)):
-            while len(taken) < most and queue and alike(queue[0][2]):
+            while len(taken) < most and queue and alike(queue[0][-1]):
                 taken.append(self._pop(shape))
         return taken
 
@@ -78,7 +78,7 @@ class Backlog:
 
     def _pop(self, shape: tuple[int, int]) -> Start:
         queue = self._shapes[shape]
-        order = heapq.heappop(queue)[2]
+        order = heapq.heappop(queue)[-1]
         if not queue:
             del self._shapes[shape]
         self.count -= 1
