@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 
 from sennit.core.history import History, success
-from sennit.flow.builder import Watch
+from sennit.flow.filing import Watch
 from sennit.flow.node import Node
 from sennit.model.frames import ABSENT
 from sennit.model.layout import Layout

@@ -5,7 +5,7 @@ import os
 import re
 import zlib
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -15,14 +15,11 @@ from sennit.flow.node import Declared, Flow, Node
 from sennit.flow.pieces import Pickled
 from sennit.flow.scope import Scope
 from sennit.flow.shipping import Function, Shipper
-from sennit.flow.steps import LOOKS, Step
 from sennit.flow.transfers import declare_transfers
 from sennit.model.errors import UsageError
 from sennit.model.layout import STATE_FOLDER, within
-from sennit.model.options import FILE_OPTIONS, GPU_OPTIONS, OPTIONS, parse_options, parse_path
+from sennit.model.options import FILE_OPTIONS, GPU_OPTIONS, OPTIONS, parse_options
 from sennit.model.records import Recipe
-from sennit.model.states import Kind
-from sennit.model.units import parse_duration
 from sennit.system import content
 from sennit.system.places import Places
 
@@ -43,13 +40,6 @@ class Call(msgspec.Struct):
     function: Function
     arguments: Pickled
     nodes: Sequence[Node] = ()
-
-
-class Watch(NamedTuple):
-    file: str
-    producer: Node | None
-    settle: float
-    timeout: float | None
 
 
 class Builder:
@@ -151,7 +141,7 @@ class Builder:
                 'or make it an item of a list, as in node.add(["program", other]).'
             )
         stem = "" if name is not None else _PROGRAM.match(text)[1][:40].strip(".") or "command"  # type: ignore[index]
-        path, scope = self._place(parent, name, stem, text, options)
+        path, scope = self.place(parent, name, stem, text, options)
         recipe = Recipe(shown, scope.cwd, env=scope.env_digests)
         node = Node(path, self._tree, parent, "command", scope, recipe, command)
         node.late = late
@@ -175,11 +165,11 @@ class Builder:
         bound = canonical.form(what) if signature.is_bound else ""
         forms += (bound,) if bound else ()
         if signature.is_flow and name is None and "cwd" in options:
-            path, scope = self._place(
+            path, scope = self.place(
                 parent, None, self._folder_name(parent, options), None, options
             )
         else:
-            path, scope = self._place(parent, name, signature.name, "\n".join(forms), options)
+            path, scope = self.place(parent, name, signature.name, "\n".join(forms), options)
         keywords = signature.keywords(len(arguments), scope.props)
         if signature.is_flow:
             for key in scope.overridden.intersection(keywords):  # only these can hold nodes
@@ -207,66 +197,6 @@ class Builder:
             node.late = any(it.kind in ("flow", "look") for it in call.nodes)
         return node
 
-    def add_step(self, parent: Node, action: str, *paths: Any, text: Any = b"") -> Node:
-        self._tree.check_open(parent)
-        if not isinstance(text, str | bytes):
-            raise UsageError(f"`write` takes text or bytes, not {type(text).__name__}.")
-        data = text.encode() if isinstance(text, str) else text
-        source, target, *_ = *(_path(action, path) for path in paths), ""
-        if target.endswith("/") and not source.endswith("/"):
-            target += os.path.basename(source)
-        step = Step(action, source, target, data)
-        self._check_step(step, parent.scope)
-        forms = tuple(self._roots.hide(it) for it in (source, target) if it)
-        written = data and content.digest_of(
-            self._roots.hide(data.decode(errors="surrogateescape"))
-        )
-        kind: Kind = "look" if action in LOOKS else "step"
-        node = self._file_node(parent, kind, action, forms, step)
-        node.recipe.arguments += (written,) if written else ()
-        inputs, outputs = (self._names(it, parent.scope) for it in step.uses())
-        node.files = Declared(inputs, outputs)
-        return self._tree.adopt(node, [])
-
-    def _check_step(self, step: Step, scope: Scope) -> None:
-        outputs = self._names(step.uses()[1], scope)
-        if any(self._holds(it, scope.cwd) or self._holds(it, "") for it in outputs):
-            raise UsageError(
-                f"`{step.action}` would replace the flow's own folder. Name what is in it."
-            )
-        if step.target:
-            source, target = (self._tree.layout.relative(it, scope.cwd) for it in step[1:3])
-            is_inside = step.action != "link" and self._holds(source, target)
-            if is_inside or self._holds(target, source):
-                raise UsageError(
-                    f"Cannot {step.action} {step.source} to {step.target}: one is the other, or "
-                    "lies in it. Give the new name in full, and outside the source."
-                )
-
-    def _holds(self, folder: str, name: str) -> bool:
-        """Also where one is inside the run directory and the other is not."""
-        on_disk = self._tree.layout.on_disk
-        return (on_disk(name) + "/").startswith(on_disk(folder).rstrip("/") + "/")
-
-    def add_watch(self, parent: Node, path: Any, producer: Any, settle: Any, timeout: Any) -> Node:
-        self._tree.check_open(parent)
-        if producer is not None and (type(producer) is not Node or producer.flow):
-            raise UsageError("The producer of `wait_for` must be the node of a task.")
-        try:
-            times = parse_duration(settle), None if timeout is None else parse_duration(timeout)
-        except ValueError as wanted:
-            raise UsageError(f"`settle` and `timeout` must each be {wanted}.") from None
-        file = _path("wait_for", path)
-        watch = Watch(self._names([file], parent.scope)[0], producer, *times)
-        forms = (self._roots.hide(file), reference(producer.path, parent.path) if producer else "")
-        return self._tree.adopt(self._file_node(parent, "watch", "wait_for", forms, watch), [])
-
-    def _file_node(
-        self, parent: Node, kind: Kind, action: str, forms: tuple[str, ...], work: Any
-    ) -> Node:
-        path, scope = self._place(parent, None, action, "\n".join(forms), _NO_OPTIONS)
-        return Node(path, self._tree, parent, kind, scope, Recipe(action, scope.cwd, forms), work)
-
     def complete(self, node: Node) -> None:
         """Put in the results that a late node was waiting for.
 
@@ -284,7 +214,7 @@ class Builder:
             late = [it for it in node.work.nodes if it.kind in ("flow", "look")]
             node.recipe.arguments += (form([self._tree.result(it) for it in late]),)
 
-    def _place(
+    def place(
         self, parent: Node, name: Any, stem: str, text: str | None, options: dict[str, Any]
     ) -> tuple[str, Scope]:
         """A node's path, and what it inherits there. `text` is what a made-up name hashes."""
@@ -318,15 +248,15 @@ class Builder:
         if FILE_OPTIONS.isdisjoint(options):
             return
         stdin, stdout, stderr = [
-            self._names([options[name]], node.scope)[0] if name in options else None
+            self.names([options[name]], node.scope)[0] if name in options else None
             for name in ("stdin", "stdout", "stderr")
         ]
         if stdin and stdin in (stdout, stderr) and not stdin.startswith("/dev/"):
             raise UsageError(f"{stdin} would be emptied before it is read. Write to another file.")
-        inputs = self._names(options.get("inputs", ()), node.scope, stdin)
-        outputs = self._names(options.get("outputs", ()), node.scope, stdout)
+        inputs = self.names(options.get("inputs", ()), node.scope, stdin)
+        outputs = self.names(options.get("outputs", ()), node.scope, stdout)
         for name in outputs:
-            if (not name or name[0] == "/") and self._holds(name, ""):
+            if (not name or name[0] == "/") and self._tree.layout.holds(name, ""):
                 raise UsageError(
                     "The run directory cannot be an output. Name the files or a folder in it."
                 )
@@ -337,7 +267,7 @@ class Builder:
                 stdout and self._roots.hide(stdout),
             )
 
-    def _names(
+    def names(
         self, paths: Iterable[str], scope: Scope, stream: str | None = None
     ) -> tuple[str, ...]:
         names: dict[str, None] = {}
@@ -390,13 +320,6 @@ def _nodes(after: Any) -> list[Node]:
     if after is not None:
         raise UsageError(f"`after` takes the nodes that `add` returns, not {after!r:.80}.")
     return []
-
-
-def _path(action: str, path: Any) -> str:
-    try:
-        return parse_path(path)
-    except ValueError:
-        raise UsageError(f"`{action}` takes paths, not {path!r:.80}.") from None
 
 
 def _checked(name: Any) -> str:

@@ -127,29 +127,29 @@ class Node(Vertex):
 
     def read(self, path: PathLike) -> "Node":
         """The text of a file."""
-        return self.tree.builder.add_step(self, "read", path)
+        return self.tree.filing.add_step(self, "read", path)
 
     def glob(self, pattern: PathLike) -> "Node":
         """The paths that match, sorted, as strings relative to `cwd`. `**` goes into folders."""
-        return self.tree.builder.add_step(self, "glob", pattern)
+        return self.tree.filing.add_step(self, "glob", pattern)
 
     def write(self, path: PathLike, text: str | bytes) -> "Node":
-        return self.tree.builder.add_step(self, "write", path, text=text)
+        return self.tree.filing.add_step(self, "write", path, text=text)
 
     def copy(self, source: PathLike, target: PathLike) -> "Node":
         """`target` is the new name, or a folder to put it in if it ends with a slash."""
-        return self.tree.builder.add_step(self, "copy", source, target)
+        return self.tree.filing.add_step(self, "copy", source, target)
 
     def move(self, source: PathLike, target: PathLike) -> "Node":
-        return self.tree.builder.add_step(self, "move", source, target)
+        return self.tree.filing.add_step(self, "move", source, target)
 
     def link(self, source: PathLike, target: PathLike) -> "Node":
         """Make `target` a symbolic link to `source`."""
-        return self.tree.builder.add_step(self, "link", source, target)
+        return self.tree.filing.add_step(self, "link", source, target)
 
     def remove(self, path: PathLike) -> "Node":
         """Remove a file, or a folder with all in it. One that is not there is no error."""
-        return self.tree.builder.add_step(self, "remove", path)
+        return self.tree.filing.add_step(self, "remove", path)
 
     def wait_for(
         self,
@@ -160,7 +160,7 @@ class Node(Vertex):
         timeout: float | str | None = None,
     ) -> "Node":
         """Finishes once the file has not changed for `settle`, or its producer has succeeded."""
-        return self.tree.builder.add_watch(self, path, producer, settle, timeout)
+        return self.tree.filing.add_watch(self, path, producer, settle, timeout)
 
     def launch(
         self,

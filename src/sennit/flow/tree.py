@@ -12,6 +12,7 @@ from sennit.core.history import History
 from sennit.flow import strands
 from sennit.flow.builder import Builder
 from sennit.flow.canonical import Roots, substitute
+from sennit.flow.filing import Filing
 from sennit.flow.node import UNKNOWN_RESULT, Flow, Node
 from sennit.flow.pins import Pins
 from sennit.flow.scope import Scope
@@ -54,6 +55,7 @@ class Tree:
     ) -> None:
         self.layout, self.history, self.pins, self.never_fits = layout, history, pins, never_fits
         self.builder = Builder(self, shipper, roots)
+        self.filing = Filing(self, roots)
         self.graph: Graph[Node] = Graph()
         self.nodes: dict[str, Node] = {}
         self.ready: deque[Node] = deque()

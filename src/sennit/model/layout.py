@@ -30,6 +30,10 @@ class Layout(NamedTuple):
     def on_disk(self, file: str) -> str:
         return os.path.join(self.root, file)
 
+    def holds(self, folder: str, name: str) -> bool:
+        """Also where one is inside the run directory and the other is not."""
+        return (self.on_disk(name) + "/").startswith(self.on_disk(folder).rstrip("/") + "/")
+
     def relative(self, path: str, cwd: str = "") -> str:
         """The name by which the run knows a file: relative inside its directory, else absolute."""
         root = self.root
