@@ -172,7 +172,7 @@ class CodeWalk:
             if (file := pending.pop()) not in self._modules:
                 self._modules.add(file)
                 source = self._sources.of(file)
-                self._add(f"module {os.path.basename(file)}", source.digest())
+                self._add(f"module {os.path.basename(file)}", source.digest)
                 pending += source.imported_files(sys.path)
 
 

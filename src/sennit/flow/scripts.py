@@ -242,7 +242,7 @@ def _read_script(script: Mention, size: int) -> tuple[str, Source | str]:
     runner = script.interpreter or first.decode(errors="replace") or "sh"
     if "python" in runner or "pypy" in runner:
         source = Source(script.path, text)
-        return source.digest(), source
+        return source.digest, source
     is_shell = re.search(r"sh\b|^source$|^\.$", runner) and b"\0" not in text
     return content.digest_of(text), text.decode(errors="replace") if is_shell else ""
 

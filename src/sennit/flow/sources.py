@@ -61,12 +61,14 @@ class Source:
         self.file, self._text = file, text
         self._compiled: set[types.CodeType] | None = None
         self._definitions: dict[tuple[int, str], list[ast.AST]] = {}
+        self._digests: dict[tuple[ast.AST, ...], str] = {}
         try:
             with warnings.catch_warnings(action="ignore"):
                 self._tree: ast.Module | None = ast.parse(text, file)
         except (SyntaxError, ValueError, RecursionError):
             self._tree = None
 
+    @functools.cached_property
     def digest(self) -> str:
         return digest_of(ascii(_plain(self._tree)) if self._tree else self._text)
 
@@ -81,7 +83,9 @@ class Source:
         positions = [(line, column) for line, _, column, end in code.co_positions() if end]
         if len(found) > 1 and positions:
             found = [it for it in found if _holds(it, positions)] or found
-        return digest_of(ascii(_plain(found)))
+        if (key := tuple(found)) not in self._digests:  # a loop may make many closures of one
+            self._digests[key] = digest_of(ascii(_plain(found)))
+        return self._digests[key]
 
     def outline_of_class(self, name: str) -> tuple[str, list[list[str]]]:
         """A digest of all but its methods, and the dotted names in that."""
