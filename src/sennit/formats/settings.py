@@ -17,6 +17,7 @@ from sennit.model.launch import Notify
 from sennit.model.rules import parse_rule
 from sennit.model.sites import ALLOCATION, LOCAL, GpuSettings, SiteSettings
 from sennit.model.units import parse_duration
+from sennit.system import trust
 
 _TABLES = ("gpus", "paths", "notify", "catalogs")
 _TABLES_OF_TABLES = {"sites": "[sites.cluster]", "hosts": "[hosts.hpc]"}
@@ -45,7 +46,10 @@ class Settings:
         self._own_paths: dict[str, _Given] = {}
         self.scan: tuple[Rule, ...] = ()  # those of all the files
         for folder in filter(None, (config_folder(), os.path.dirname(workflow_file), root, agent)):
-            if os.path.isfile(file := os.path.join(folder, "sennit.toml")):
+            file = os.path.join(folder, "sennit.toml")
+            # Whoever wrote the workflow can run code as us in any case.
+            is_there = folder == config_folder() or trust.check(file, author=workflow_file)
+            if is_there and os.path.isfile(file):
                 self._add(file, text.read(file))
             if folder == config_folder():
                 self._own_paths = dict(self._tables["paths",])

@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import CodeType, ModuleType
 
+from sennit.system import trust
+
 _SENNIT = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + "/"
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + "/"
 
@@ -40,6 +42,8 @@ class FrozenSources:
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name, path, target)
+        if spec and spec.origin and is_own(spec.origin):  # a workflow in /tmp puts that on the path
+            trust.check_found(next(iter(spec.submodule_search_locations or ()), spec.origin))
         if spec and spec.origin and type(spec.loader) is SourceFileLoader and is_own(spec.origin):
             spec.loader = FrozenLoader(name, spec.origin, self)
         return spec
