@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-real bench bench-real lint pin
+.PHONY: demo test test-real soak bench bench-real lint pin
 
 demo: .venv/ready
 	$(BIN)/sennit run examples/cross_validation/cross_validation.py --dir build/demo
@@ -13,6 +13,10 @@ test: .venv/ready
 test-real:
 	testbed/run sh -c 'pytest -q tests/real -m whole_cluster && \
 		pytest -n 6 -q tests/real -m "not whole_cluster"'
+
+# Over 1,000 faults in real runs, on the test bed. SOAK="--seed 7 --places ssh" passes options.
+soak:
+	TESTBED_SCHEDULERS="slurm ssh" testbed/run env -C tests python -m soak $(SOAK)
 
 bench: .venv/ready
 	$(BIN)/python benchmarks/wide.py
