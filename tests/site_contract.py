@@ -1,5 +1,6 @@
 """What a workflow can count on at any site. A subclass gives the `site` fixture: a table's text."""
 
+import os
 import signal
 
 import pytest
@@ -108,6 +109,30 @@ class SiteContract:
         assert project.states() == {"task": "stopped"}
         project.open_gate()
         project.run(*self.at)
+
+    @pytest.mark.parametrize("task", ["COMMAND", "function"])
+    def test_a_task_does_not_outlive_a_worker_that_is_killed(self, project, task):
+        project.write(
+            "flow.py",
+            f"""
+            import os, time, sennit
+
+            COMMAND = "echo $$ $PPID >> $WITNESS; [ $SENNIT_ATTEMPT = 2 ] || exec sleep 600"
+
+            def function():
+                print(os.getpid(), os.getppid(), file=open(os.environ["WITNESS"], "a"), flush=True)
+                time.sleep(600 * (sennit.current().attempt == 1))
+
+            async def main(node):
+                node.add({task})
+            """,
+        )
+        engine = project.start("run", "flow.py", *self.at)
+        first, worker = eventually(project.witnessed)
+        os.kill(int(worker), signal.SIGKILL)
+        assert engine.wait() == 0
+        assert len(project.witnessed()) == 4
+        assert not is_alive(first)
 
     def test_doctor_finds_the_site_ready_and_leaves_nothing(self, project):
         assert f"The site {self.name} is ready" in project.sennit("doctor", *self.at).stdout

@@ -11,7 +11,7 @@ from sennit.model.sites import SiteSettings
 from sennit.sites.schedulers.base import Scheduler
 from sennit.system import environment, files
 from sennit.system.slot import NEWS
-from sennit.system.spawning import module_command
+from sennit.system.spawning import WORKER_VARIABLE, module_command
 
 SCRIPT = "job.sh"
 
@@ -65,6 +65,7 @@ cd {shlex.quote(cwd)}
 {setup}
 shopt -s execfail
 set +e
+export {WORKER_VARIABLE}="{token}/$sennit_index"
 exec {shlex.join(worker)} "$sennit_index" "$sennit_job" "$sennit_host" {site.file_wait}
 sennit_fail $? 0
 """

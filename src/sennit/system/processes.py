@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import psutil
 
@@ -51,7 +51,21 @@ def groups_by_task(marker: str) -> dict[str, set[int]]:
 
 def end_orphans(worker: Process, marker: str, last_seen: float) -> None:
     """Kill what a dead worker started, and return only once it is gone."""
-    while orphans := _orphans(worker, marker, last_seen):
+    _end_all(lambda: _orphans(worker, marker, last_seen))
+
+
+def end_marked(marker: str) -> None:
+    """The same, for a worker that had no session of its own, and whose marker we bear too."""
+
+    def marked() -> list[psutil.Process]:
+        found = (it for it, its in _our_processes() if its.get(WORKER_VARIABLE) == marker)
+        return [it for it in found if it.pid != os.getpid()]
+
+    _end_all(marked)
+
+
+def _end_all(find: Callable[[], list[psutil.Process]]) -> None:
+    while orphans := find():
         for orphan in orphans:
             with contextlib.suppress(psutil.Error):
                 orphan.kill()

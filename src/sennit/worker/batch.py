@@ -1,13 +1,11 @@
 """What a batch job's script starts, with the arguments ROOT NAME TOKEN INDEX JOB HOST FILE_WAIT.
 
-It claims its task, and forks the worker into a process group of its own. Some schedulers kill
-only the job's first group, and without warning. The worker outlives that, and ends the task.
+It claims its task, and leads the worker that runs it.
 """
 
 import contextlib
 import itertools
 import os
-import signal
 import sys
 import time
 
@@ -19,7 +17,8 @@ from sennit.system import content
 from sennit.system.slot import AVOIDS, Slot, read_aside, starts_in
 from sennit.system.spool import Spool
 from sennit.worker import outputs
-from sennit.worker.single import ENDING, SingleWorker
+from sennit.worker.leading import lead
+from sennit.worker.single import SingleWorker
 
 
 def main(root: str, name: str, token: str, index: str, job: str, host: str, wait: str) -> int:
@@ -67,19 +66,14 @@ def _is_untouched(slot: Slot, order: Start, start: int) -> bool:
 def _lead(slot: Slot, order: Start, job: str, host: str, file_wait: float) -> None:
     theirs, ours = os.pipe()
     os.write(ours, encode_lines([Capacity(order.cpus, order.memory)]))
-    if worker := os.fork():
-        for number in ENDING:
-            signal.signal(number, lambda *_: os.kill(worker, signal.SIGTERM))
-        os.waitpid(worker, 0)
-        for number in ENDING:
-            signal.signal(number, signal.SIG_IGN)
-        return
-    os.setpgid(0, 0)
-    os.dup2(theirs, 0)
-    for fd in (theirs, ours):
-        os.close(fd)
-    SingleWorker(slot, order, job, host or os.uname().nodename, file_wait).run()
-    os._exit(0)
+
+    def work() -> None:
+        os.dup2(theirs, 0)
+        for fd in (theirs, ours):
+            os.close(fd)
+        SingleWorker(slot, order, job, host or os.uname().nodename, file_wait).run()
+
+    lead(work, slot.worker)
 
 
 os._exit(main(*sys.argv[1:]))

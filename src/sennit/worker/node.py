@@ -27,6 +27,7 @@ from sennit.model.layout import Layout
 from sennit.system import cards, content, files, machine
 from sennit.system.slot import PARENT_VARIABLE, SILENCE, Slot, look_again
 from sennit.worker.jobs import NEVER
+from sennit.worker.leading import lead
 from sennit.worker.loop import ENGINE
 from sennit.worker.single import SIGNAL_LAG, JobWorker
 
@@ -128,7 +129,7 @@ class NodeWorker(JobWorker):
             super()._report_ending(ended)
 
 
-def main(root: str, name: str, token: str, file_wait: str, number: str) -> None:
+def main(root: str, name: str, token: str, file_wait: str, number: str) -> int:
     job = Slot(Layout(root, name), token, 0)
     look_again(job.file("nodes"))
     with open(job.file("nodes"), "rb") as file:
@@ -137,10 +138,17 @@ def main(root: str, name: str, token: str, file_wait: str, number: str) -> None:
     hello.cards = len(
         cards.tokens(os.environ, cards.NVIDIA) or cards.tokens(os.environ, cards.AMD) or ()
     )
-    if os.environ.pop(PARENT_VARIABLE, "") != str(os.getppid()):
-        os.dup2(os.pipe()[0], ENGINE)  # a launcher's input says nothing of the pilot's life
-    NodeWorker(job._replace(number=int(number) + 1), hello, float(file_wait)).run()
+    is_launched = os.environ.pop(PARENT_VARIABLE, "") != str(os.getppid())
+    slot, (theirs, ours) = job._replace(number=int(number) + 1), os.pipe()
+
+    def work() -> None:
+        if is_launched:  # a launcher's input says nothing of the pilot's life
+            os.dup2(theirs, ENGINE)
+        for fd in (theirs, ours):
+            os.close(fd)
+        NodeWorker(slot, hello, float(file_wait)).run()
+
+    return int(not lead(work, slot.worker))
 
 
-main(*sys.argv[1:])
-os._exit(0)
+os._exit(main(*sys.argv[1:]))

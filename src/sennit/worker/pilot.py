@@ -36,7 +36,10 @@ def main(root: str, name: str, cpus: str, seconds: str, file_wait: str) -> int:
 
     # Only `srun` takes the environment to other nodes.
     argv = spawning.module_command(sys.executable, "worker.node", root, name, slot.token, file_wait)
-    start = f'exec {shlex.join(argv)} "${{1:-$SLURM_NODEID}}"\n'
+    start = f"""set -- "${{1:-$SLURM_NODEID}}"
+export {spawning.WORKER_VARIABLE}={slot.token}/$(($1 + 1))
+exec {shlex.join(argv)} "$1"
+"""
     script = b"#!/bin/bash\n" + environment.as_script() + os.fsencode(start)
     files.replace(slot.file("node.sh"), script, 0o700)
     return _run_all(allocation.on_each_node(found, slot.file("node.sh")))
