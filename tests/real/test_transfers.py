@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import resource
 import shutil
 
 import pytest
@@ -337,3 +338,12 @@ if SHARED.exists():  # others' samples, which are not part of the project
     @pytest.mark.parametrize("name", SAMPLES)
     def test_the_soma_samples_give_their_results_over_ssh(laptop, name):
         check_results(laptop, name, "--on", "hpc")
+
+
+def test_a_client_that_cannot_write_its_notes_says_so_and_goes_on_later(laptop):
+    flow(laptop, "node.add('echo made > made.txt', outputs='made.txt')")
+    limit = (resource.RLIMIT_FSIZE, (4000, 4000))  # less than a page of SQLite's
+    said = laptop.run(expect=1, preexec_fn=lambda: resource.setrlimit(*limit)).stderr
+    assert "Cannot write the run's state" in said
+    laptop.run()
+    assert laptop.read("made.txt") == "made\n"

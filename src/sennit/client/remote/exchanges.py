@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from sennit.client.remote.place import Place
+from sennit.store import journal
 
 _TABLES = """
     PRAGMA synchronous = OFF;
@@ -30,7 +31,11 @@ class Exchanges:
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
-        with contextlib.closing(sqlite3.connect(self._file, timeout=600)) as database, database:
+        with (
+            journal.reporting(self._file),
+            contextlib.closing(sqlite3.connect(self._file, timeout=600)) as database,
+            database,
+        ):
             database.executescript(_TABLES)
             yield database
 
