@@ -101,8 +101,6 @@ class Ownership:
         while (records := self.sites.collect()) or self.sites.is_calling:
             self.ledger.record_all(records)
             time.sleep(0 if records else 0.005)
-        if damaged := self.sites.local.damaged:
-            self._notify(f"{damaged} reports from a worker were damaged and left out.")
         self.ledger.commit()
         self.restore()
 

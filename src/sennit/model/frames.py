@@ -235,6 +235,10 @@ class LineDecoder(Generic[T]):
         self._unfinished: list[bytes] = []
         self.damaged = 0
 
+    @property
+    def is_cut(self) -> bool:
+        return any(self._unfinished)
+
     def feed(self, data: bytes) -> list[T]:
         whole, newline, rest = data.rpartition(b"\n")
         if not newline:

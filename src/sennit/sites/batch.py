@@ -246,6 +246,7 @@ class BatchSite:
 
     def _close(self, job: Tracked, report: Ended | Released | None) -> None:
         self._records += filter(None, [report])
+        job.spool.report_damage(self._books.notify)
         del self._jobs[job.ticket], self._arrays[job.slot.token][job.slot.number]
         self._waiting.discard(job)
         self._closing.discard(job)

@@ -308,6 +308,8 @@ class Crew:
 
     def write_off(self, member: Member, now: float, cause: Cause, message: str) -> None:
         """Its worker is gone. Only what had started is lost."""
+        if not member.is_closed:
+            member.spool.report_damage(self._books.notify)
         member.is_closed = True
         self.packer.remove(member)
         for ticket in sorted(member.held):

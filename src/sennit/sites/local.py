@@ -48,7 +48,7 @@ class _Worker:
 class LocalSite:
     def __init__(self, books: Books, size: Capacity) -> None:
         self._layout, self._history, self._record = books.layout, books.history, books.record
-        self._check_lease = books.check_lease
+        self._check_lease, self._notify = books.check_lease, books.notify
         self.cpus, self.memory = size.cpus, size.memory
         self._workers = {
             name: _Worker(self._layout, hired)
@@ -58,7 +58,6 @@ class LocalSite:
         self._current: _Worker | None = None
         self._capacity: Capacity | None = None
         self._false_starts = 0
-        self.damaged = 0  # reports that could not be read
         for worker in self._workers.values():
             if not worker.is_here:  # its engine may be only paused, and still attached
                 self._tell(worker, [Recall()])
@@ -166,7 +165,7 @@ class LocalSite:
     def _write_off(self, worker: _Worker) -> list[Record]:
         del self._workers[worker.name]
         worker.spool.close()
-        self.damaged += worker.spool.decoder.damaged
+        worker.spool.report_damage(self._notify)
         held = self._held_by(worker)
         if worker.is_child:
             with contextlib.suppress(ChildProcessError):

@@ -34,7 +34,7 @@ class Tracked:
     def __init__(self, slot: Slot, attempt: Attempt, site: SiteSettings, seconds: float) -> None:
         self.slot, self.attempt, self.ticket = slot, attempt, attempt.ticket
         self._site, self._seconds = site, seconds
-        self.id = attempt.job
+        self.id, self.spool = attempt.job, slot.tail()
         self.seen: Job | None = None  # what the scheduler last said
         self.gone_since: float | None = None
         self.cancelled = self.revoked = False
@@ -46,7 +46,8 @@ class Tracked:
 
     def read(self, now: float) -> list[Record]:
         """What is new in its reports. Reading them again, even in a later engine, adds nothing."""
-        reports, news = self.slot.reports(), list[Record]()
+        self.spool = self.slot.tail()
+        reports, news = self.spool.read(), list[Record]()
         record: Ended | Released | None = None
         is_news = not self.began
         for report in reports:

@@ -33,8 +33,11 @@ class Slot(NamedTuple):
     def file(self, kind: str) -> str:
         return self.layout.worker_file(self.worker, kind)
 
+    def tail(self) -> Tail[Report]:
+        return Tail(self.file("spool"), Report)
+
     def reports(self) -> list[Report]:
-        return Tail[Report](self.file("spool"), Report).read()
+        return self.tail().read()
 
     def started(self) -> Started:
         """For the job itself."""

@@ -1,10 +1,11 @@
 """Files of frames that grow at one end while another process reads them."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
 from sennit.model.frames import Data, LineDecoder, encode_lines
+from sennit.model.units import plural
 from sennit.system import files
 
 T = TypeVar("T")
@@ -55,6 +56,14 @@ class Tail(Generic[T]):
         finally:
             if not self._is_here:
                 self.close()
+
+    def report_damage(self, notify: Callable[[str], None]) -> None:
+        """For when its writer has gone, and all has been read."""
+        if count := self.decoder.damaged + self.decoder.is_cut:
+            notify(
+                f"{plural(count, 'report')} in {self.path} could not be read. The intact ones are "
+                "kept, and a task whose ending is missing runs again."
+            )
 
     def close(self) -> None:
         if self._fd is not None:
