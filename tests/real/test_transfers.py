@@ -4,6 +4,8 @@ import hashlib
 import os
 import resource
 import shutil
+import subprocess
+import sys
 
 import pytest
 from somas import SAMPLES, check_results, check_study, write_study
@@ -347,3 +349,23 @@ def test_a_client_that_cannot_write_its_notes_says_so_and_goes_on_later(laptop):
     assert "Cannot write the run's state" in said
     laptop.run()
     assert laptop.read("made.txt") == "made\n"
+
+
+DIES_ONCE_A_FILE_HAS_ITS_NAME = """
+import os
+from sennit.cli.main import main
+from sennit.client.remote import courier
+courier._move = lambda *paths: (os.rename(*paths), os._exit(9))
+main()
+"""
+
+
+def test_a_fetched_file_is_not_taken_for_an_edit_after_the_client_was_killed(laptop):
+    flow(laptop, "node.add('echo first > made.txt', outputs='made.txt', name='make')")
+    dying = [sys.executable, "-c", DIES_ONCE_A_FILE_HAS_ITS_NAME, "run", "flow.py", "--on", "hpc"]
+    assert subprocess.call(dying, cwd=laptop.dir, env=laptop.env) == 9
+    assert laptop.read("made.txt") == "first\n"
+    eventually(lambda: laptop.json("status")["state"] == "done")
+    laptop.edit("flow.py", "first", "second")
+    laptop.run()
+    assert laptop.read("made.txt") == "second\n"

@@ -37,6 +37,17 @@ class Courier:
         self._doing: dict[str, str] = {}
         self._incoming = f"{place.folder}/incoming"
         self._naming = threading.Lock()  # two threads at it would only wait for each other
+        self._note_arrivals()
+
+    def _note_arrivals(self) -> None:
+        """After a kill or on a full disk, a fetched file may have its name and no note. It would
+        pass for an edit made here, and never be replaced."""
+        arriving = self.exchanges.arriving()
+        found = {name: content.read_content(self.here(name)) for name in arriving}
+        arrived = {name: it for name, it in found.items() if it.digest == arriving[name]}
+        self.exchanges.note(
+            {name: Copy("pulled", it.signature, it.digest) for name, it in arrived.items()}
+        )
 
     @property
     def doing(self) -> str:
@@ -113,6 +124,7 @@ class Courier:
         for name in (*offers, *gone):
             belongings.check_name(name)
         with self.place.turn("pull"):
+            self._note_arrivals()
             known = self.exchanges.copies([*offers, *gone])
             for name in (it for it in gone if self._was_pulled(it, known.get(it))):
                 files.remove(self.here(name))
@@ -179,6 +191,7 @@ class Courier:
     def _name(self, offers: Offers, known: dict[str, Copy], pulled: Pulled) -> list[str]:
         """A draft gets its name if it has the digest that was offered. Returns the others."""
         noted, wrong = {}, []
+        self.exchanges.expect({name: digest for name, (digest, _) in offers.items()})
         try:
             for name, (digest, size) in offers.items():
                 draft, path = f"{self._incoming}/{name}", self.here(name)

@@ -14,6 +14,7 @@ _TABLES = """
     CREATE TABLE IF NOT EXISTS copies (name BLOB PRIMARY KEY, way, signature, digest, is_freed)
         WITHOUT ROWID;
     CREATE TABLE IF NOT EXISTS mirrored (name BLOB PRIMARY KEY);
+    CREATE TABLE IF NOT EXISTS arriving (name BLOB PRIMARY KEY, digest) WITHOUT ROWID;
 """
 _MOST_NAMES = 500  # to look up one by one
 
@@ -48,9 +49,21 @@ class Exchanges:
             return {os.fsdecode(name): Copy(*rest) for name, *rest in rows}
 
     def note(self, copies: dict[str, Copy]) -> None:
-        rows = ((os.fsencode(name), *copy) for name, copy in copies.items())
+        rows = [(os.fsencode(name), *copy) for name, copy in copies.items()]
         with self._open() as database:
             database.executemany("REPLACE INTO copies VALUES (?, ?, ?, ?, ?)", rows)
+            database.executemany("DELETE FROM arriving WHERE name = ?", (it[:1] for it in rows))
+
+    def expect(self, digests: dict[str, str]) -> None:
+        """Versions that are about to get their names here. Each is arriving until it is noted."""
+        rows = zip(map(os.fsencode, digests), digests.values(), strict=True)
+        with self._open() as database:
+            database.executemany("REPLACE INTO arriving VALUES (?, ?)", rows)
+
+    def arriving(self) -> dict[str, str]:
+        with self._open() as database:
+            rows = database.execute("SELECT * FROM arriving")
+            return {os.fsdecode(name): digest for name, digest in rows}
 
     def forget(self, names: Iterable[str]) -> None:
         rows = [(os.fsencode(name),) for name in names]
