@@ -29,7 +29,7 @@ def parse():
     add("--faults", type=int, default=1001, help="rounds begin until so many have hit")
     add("--minutes", type=float, default=20, help="no round begins later, and the soak fails")
     add("--places", nargs="+", choices=PLACES, default=list(PLACES))
-    add("--lanes", type=int, default=3, help="rounds at once, in each place")
+    add("--lanes", type=int, default=4, help="rounds at once, in each place")
     add("--iterations", type=int, default=4, help="the length of the workflow")
     return parser.parse_args()
 
