@@ -2,7 +2,8 @@
 
 TYPE_CHECKING = False  # importing `typing` would slow the start of every task that imports us
 if TYPE_CHECKING:
-    from sennit.client.run import Run, attach, runs
+    from sennit.client.finding import attach, runs
+    from sennit.client.run import Run
     from sennit.client.starting import plan, run, start, submit
     from sennit.core.splitting import split
     from sennit.flow.cycles import cycles
@@ -45,9 +46,10 @@ __all__ = [
 ]
 _HOMES = {
     **dict.fromkeys(__all__, "model.errors"),
-    **dict.fromkeys(["Run", "attach", "runs"], "client.run"),
+    **dict.fromkeys(["attach", "runs"], "client.finding"),
     **dict.fromkeys(["plan", "run", "start", "submit"], "client.starting"),
     "Node": "flow.node",
+    "Run": "client.run",
     "cycles": "flow.cycles",
     "split": "core.splitting",
     **dict.fromkeys(["shared", "transfer"], "system.places"),

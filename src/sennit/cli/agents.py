@@ -5,13 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from sennit.cli import common, running
+from sennit.cli import common
 from sennit.model.errors import UsageError
-from sennit.model.units import format_duration, parse_duration, plural
+from sennit.model.units import format_duration, parse_duration
 
 if TYPE_CHECKING:
     from sennit.agent.home import Request
-    from sennit.client.views import View
 
 MOST_LISTED = 30
 directory = click.option(
@@ -47,7 +46,7 @@ def _seconds(option: str, text: str, least: float) -> float:
 )
 @click.option("--keep", metavar="T", help="Delete an atom's folder this long after its last use.")
 @click.option("--site", metavar="S", help="Where the atoms' tasks run.")
-@running.jobs
+@common.jobs
 def agent(
     repo: str,
     dir: str,
@@ -103,94 +102,17 @@ def agents(atom: str | None, dir: str, everything: bool, as_json: bool) -> None:
     """List the members and atoms that an agent knows, or show one ATOM and its graph."""
     from sennit.agent.home import Home
     from sennit.agent.overview import Overview
+    from sennit.cli import atoms
 
     overview = Overview(Home.find(dir))
     view = overview.whole() if atom is None else overview.atom(atom)
     if as_json:
         common.print_json(view)
     elif atom is None:
-        _print_members(view)
-        _print_atoms(view, None if everything else MOST_LISTED)
+        atoms.print_members(view)
+        atoms.print_atoms(view, None if everything else MOST_LISTED)
     else:
-        _print_atom(view)
-
-
-def _print_members(view: "View") -> None:
-    if not view.running:
-        click.echo(f"The agent {view.agent} is not running. This is what it last knew.\n")
-    rows = [
-        [
-            it.name + " (this one)" * it.is_self,
-            it.state + ", drained" * it.drained,
-            f"{it.phi:.1f}",
-            str(it.priority),
-            (it.commit or "")[:10],
-            it.address or "",
-        ]
-        for it in view.members
-    ]
-    common.print_table([["AGENT", "STATE", "PHI", "PRIORITY", "COMMIT", "ADDRESS"], *rows])
-    for member in view.members:
-        for fault in member.faults:
-            click.echo(f"{member.name}: {fault}")
-    for host in view.refused:
-        click.echo(f"Messages from {host} are refused. Has it the same key?")
-
-
-def _print_atoms(view: "View", most: int | None) -> None:
-    old = {it.atom for it in view.atoms if it.state in ("done", "cancelled")}
-    hidden = set(sorted(old)[:-most]) if most else set()
-    rows = [
-        [
-            it.atom,
-            it.state + f" ({plural(it.failures, 'failure')})" * bool(it.failures),
-            it.agent or "",
-            it.commit[:10],
-            common.describe_counts(it.counts),
-        ]
-        for it in view.atoms
-        if it.atom not in hidden
-    ]
-    click.echo()
-    common.print_table([["ATOM", "STATE", "AGENT", "COMMIT", "TASKS"], *rows])
-    if hidden:
-        click.echo(f"--all lists {len(hidden):,} more that are finished.")
-    if view.cycles:
-        click.echo()
-        rows = [[it.cycle, it.event, it.schedule] for it in view.cycles[-(most or 0) :]]
-        common.print_table([["CYCLE", "WAS", "SCHEDULE"], *rows])
-
-
-def _print_atom(view: "View") -> None:
-    from sennit.engine.logs import printable
-
-    steps = [
-        f"{it.atom or it.by}{f' at {it.commit[:10]}' * bool(it.commit)} on {it.agent}"
-        for it in view.chain
-    ]
-    lines = {
-        "state": view.state + f" on {view.agent}" * bool(view.agent),
-        "failures": view.failures,
-        "message": view.message,
-        "file": f"{view.file} at {view.commit}",
-        "parameters": ", ".join(f"{name}={it!r}" for name, it in view.params.items()),
-        "launched by": " -> ".join(steps),
-        "launched": ", ".join(view.launched),
-        "result": "" if view.result is None else repr(view.result),
-        "folder here": view.dir,
-        "tasks": common.describe_counts(view.counts),
-    }
-    click.echo(view.atom)
-    click.echo(printable("\n".join(f"  {name + ':':13}{it}" for name, it in lines.items() if it)))
-    rows = []
-    for path, graph in view.graphs.items():
-        names = {it.id: it.name for it in graph.nodes}
-        for node in graph.nodes:
-            after = ", ".join(names[source] for source, target in graph.edges if target == node.id)
-            rows.append([os.path.join(path, node.name), node.state, str(node.tasks), after])
-    if rows:
-        click.echo()
-        common.print_table([["NODE", "STATE", "TASKS", "AFTER"], *rows])
+        atoms.print_atom(view)
 
 
 @click.command()
@@ -199,7 +121,7 @@ def _print_atom(view: "View") -> None:
 @click.option("--atom", help="It runs unless this has run.  [default: a new name]")
 @click.option("--ref", help="A branch, tag or commit.  [default: the default branch]")
 @common.settings
-@running.params
+@common.params
 @click.option("--retries", type=int, metavar="N", help="Before it is given up.  [default: 3]")
 @click.option("--wait", is_flag=True, help="Until it has succeeded, or is given up.")
 @common.as_json
@@ -226,8 +148,8 @@ def launch(
     if atom is None:
         now = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
         atom = f"{formats.default_name(file)}-{now}-{os.urandom(2).hex()}"
-    typed = {name: it.text for name, it in common.parse_settings(settings).items()}
-    draft = launcher.draft(file, atom, ref, running.parameters(params, ()), retries, typed)
+    typed = common.split_settings(settings)
+    draft = launcher.draft(file, atom, ref, common.parameters(params, ()), retries, typed)
     handle, result = asyncio.run(launcher.launch(*draft)), None
     if not as_json:
         where = f" on {handle.agent}" if handle.agent else ""

@@ -84,7 +84,7 @@ def mark(run: "Run", path: str, state: Literal["pending", "done"]) -> None:
 @common.name
 def merge(otherdir: str, under: str, other_name: str | None, dir: str, name: str | None) -> None:
     """Adopt the finished work of the run in OTHERDIR, overwriting nothing."""
-    from sennit.client.run import attach
+    from sennit.client.finding import attach
 
     done = attach(dir, name, create=True).merge(attach(otherdir, other_name), under)
     place = "" if done.folder == "." else f" to {done.folder}"

@@ -9,7 +9,9 @@ import click
 from sennit.model.errors import SennitError, UsageError
 
 if TYPE_CHECKING:
+    from sennit.client.views import View
     from sennit.model.records import Param
+    from sennit.store.summary import Summary
 
 Command = Callable[..., Any]
 
@@ -26,6 +28,17 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 settings = click.option(
     "--set", "settings", multiple=True, metavar="KEY=VALUE", help="Set a parameter of the workflow."
 )
+jobs = click.option(
+    "-j", "--jobs", type=int, metavar="N", help="Cores to use. It may exceed the real ones."
+)
+params = click.option(
+    "--params",
+    multiple=True,
+    type=click.Path(),
+    metavar="FILE",
+    help="Parameters, in TOML or JSON. A later file wins.",
+)
+new_name = click.option("--name", help="The run's name.  [default: the file's stem]")
 
 
 def with_run(command: Command) -> Command:
@@ -35,7 +48,7 @@ def with_run(command: Command) -> Command:
     @name
     @functools.wraps(command)
     def attached(dir: str, name: str | None, **options: Any) -> Any:
-        from sennit.client.run import attach
+        from sennit.client.finding import attach
 
         return command(attach(dir, name), **options)
 
@@ -43,7 +56,7 @@ def with_run(command: Command) -> Command:
 
 
 def complete_path(context: click.Context, _: click.Parameter, begun: str) -> list[str]:
-    from sennit.client.run import attach
+    from sennit.client.finding import attach
 
     try:
         nodes = attach(context.params.get("dir") or ".", context.params.get("name")).graph().nodes
@@ -56,16 +69,34 @@ def path_argument(required: bool = True) -> Callable[[Command], Command]:
     return click.argument("path", required=required, shell_complete=complete_path)
 
 
-def parse_settings(settings: tuple[str, ...]) -> "dict[str, Param]":
-    from sennit.model.records import Param
-
-    params = {}
+def split_settings(settings: tuple[str, ...]) -> dict[str, str]:
+    texts = {}
     for setting in settings:
         key, equals, text = setting.partition("=")
         if not equals or not key.strip():
             raise UsageError(f"--set takes KEY=VALUE with no space around the =, not {setting!r}.")
-        params[key.strip()] = Param(text)
-    return params
+        texts[key.strip()] = text
+    return texts
+
+
+def parse_settings(settings: tuple[str, ...]) -> "dict[str, Param]":
+    from sennit.model.records import Param
+
+    return {name: Param(text) for name, text in split_settings(settings).items()}
+
+
+def parameters(files: tuple[str, ...], settings: tuple[str, ...]) -> dict[str, Any]:
+    from sennit.formats import text
+
+    from_files = dict(pair for it in files for pair in text.read_table(it).items())
+    return from_files | parse_settings(settings)
+
+
+def say(text: str) -> None:
+    """For words that may come from a task or another person, and so may not steer a terminal."""
+    from sennit.engine.logs import printable
+
+    click.echo(printable(text))
 
 
 def print_json(value: Any) -> None:
@@ -84,7 +115,7 @@ def describe_counts(counts: Mapping[Any, int]) -> str:
     return ", ".join(f"{counts[it]:,} {it}" for it in order if counts.get(it)) or "no tasks"
 
 
-def describe_state(state: str, counts: Mapping[Any, int]) -> str:
-    caught = " (caught by a flow)" if state == "done" and counts.get("failed") else ""
-    failed = f" failed{caught}"
-    return f"{state.capitalize()}: {describe_counts(counts).replace(' failed', failed)}."
+def describe_state(status: "View | Summary") -> str:
+    caught = " (caught by a flow)" if status.state == "done" else ""
+    counts = describe_counts(status.counts).replace(" failed", f" failed{caught}")
+    return f"{status.state.capitalize()}: {counts}."

@@ -7,7 +7,17 @@ import sys
 import click
 
 import sennit
-from sennit.cli import agents, changing, pages, portal, production, reading, running, sites
+from sennit.cli import (
+    agents,
+    changing,
+    pages,
+    portal,
+    production,
+    reading,
+    running,
+    sites,
+    steering,
+)
 from sennit.model.errors import SennitError
 
 
@@ -43,7 +53,7 @@ def schema() -> None:
     print_json(graph.schema())
 
 
-for module in (running, reading, changing, production, sites, pages, portal, agents):
+for module in (running, steering, reading, changing, production, sites, pages, portal, agents):
     for command in module.COMMANDS:
         cli.add_command(command)
 for command in cli.commands.values():  # or else click cuts them short

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import click
 
-from sennit.cli import common, running
+from sennit.cli import common
 from sennit.model.errors import UsageError
 
 if TYPE_CHECKING:
@@ -28,13 +28,13 @@ def ui(dir: str, port: int) -> None:
     web.require()
     import threading
 
-    from sennit.client.run import layout_of
+    from sennit.client.run import root_of
     from sennit.web import serving
     from sennit.web.dashboard import Dashboard
 
     if not os.path.isdir(dir):
         raise UsageError(f"There is no folder {dir}. Make it, or correct --dir.")
-    dashboard, listener = Dashboard(layout_of(dir, "any").root), serving.listen("127.0.0.1", port)
+    dashboard, listener = Dashboard(root_of(dir)), serving.listen("127.0.0.1", port)
     click.echo(f"http://127.0.0.1:{listener.getsockname()[1]}{dashboard.url()}")
     click.echo(
         "Whoever has that address can act as you. Ctrl-C ends the server, and no run.", err=True
@@ -69,15 +69,15 @@ def report(run: "Run", output: str) -> None:
 @click.command()
 @click.argument("file", type=click.Path())
 @common.directory
-@running.new_name
+@common.new_name
 @common.settings
-@running.params
+@common.params
 @common.as_json
 def params(file: str, settings: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """List a workflow's parameters, each with the value that a run would have."""
     from sennit.client import forms, starting
 
-    options["params"] = running.parameters(options["params"], settings)
+    options["params"] = common.parameters(options["params"], settings)
     with contextlib.redirect_stdout(sys.stderr):
         fields = forms.fields(file, starting.make_launch(file, cast("starting.Options", options)))
     if as_json:

@@ -57,18 +57,8 @@ def as_user(command: common.Command) -> common.Command:
     return acting
 
 
-def _texts(settings: tuple[str, ...]) -> dict[str, str]:
-    return {name: it.text for name, it in common.parse_settings(settings).items()}
-
-
 def _state(request: Any) -> str:
     return str((request.state == "running" and request.run_state) or request.state)
-
-
-def _say(text: str) -> None:
-    from sennit.engine.logs import printable
-
-    click.echo(printable(text))
 
 
 @click.group()
@@ -196,20 +186,20 @@ def show(portal: "Portal", id: int, as_json: bool) -> None:
     if as_json:
         common.print_json(it)
         return
-    _say(f"{it.title}: {_state(it)}\nFor {it.workflow}, by {it.author} of {it.group}")
-    _say("\n".join(f"  {name} = {value}" for name, value in it.params.items()))
+    common.say(f"{it.title}: {_state(it)}\nFor {it.workflow}, by {it.author} of {it.group}")
+    common.say("\n".join(f"  {name} = {value}" for name, value in it.params.items()))
     if it.status:
-        _say(f"{common.describe_state(it.status.state, it.status.counts)} In {it.status.dir}")
+        common.say(f"{common.describe_state(it.status)} In {it.status.dir}")
     for event in it.events:
         when, text = time.strftime("%F %R", time.localtime(event.time)), f"\n{event.text}".rstrip()
-        _say(f"{when} {event.user}: {event.kind}" + text.replace("\n", "\n    "))
+        common.say(f"{when} {event.user}: {event.kind}" + text.replace("\n", "\n    "))
     _tell_similar(portal, id)
 
 
 def _tell_similar(portal: "Portal", id: int) -> None:
     for it in portal.similar(portal.request(id)):
         but = f", but for {', '.join(it.differing)}" if it.differing else ""
-        _say(f"Request {it.id} of {it.group} ({it.state}) asks for the same{but}: {it.title}")
+        common.say(f"Request {it.id} of {it.group} ({it.state}) asks for the same{but}: {it.title}")
 
 
 @requests.command()
@@ -227,7 +217,9 @@ def new(
     settings: tuple[str, ...],
 ) -> None:
     """Make a draft."""
-    id = portal.create(user, workflow, group or "".join(user.groups[:1]), title, _texts(settings))
+    id = portal.create(
+        user, workflow, group or "".join(user.groups[:1]), title, common.split_settings(settings)
+    )
     click.echo(f"Request {id} is a draft.")
     _tell_similar(portal, id)
 
@@ -242,7 +234,7 @@ def amend(
 ) -> None:
     """Change a request's title or parameters."""
     before = portal.request(id)
-    portal.amend(user, id, title, before.params | _texts(settings), before.version)
+    portal.amend(user, id, title, before.params | common.split_settings(settings), before.version)
 
 
 @requests.command()
@@ -287,7 +279,7 @@ def catalog(portal: "Portal", id: int, as_json: bool) -> None:
 def _step(name: str, about: str, *arguments: Callable[[common.Command], common.Command]) -> None:
     def command(portal: "Portal", user: "User", id: int, **given: Any) -> None:
         if said := getattr(portal, name)(user, id, **given):
-            _say(f"Request {id} went {said}")
+            common.say(f"Request {id} went {said}")
 
     for argument in (*arguments, number):
         command = argument(command)

@@ -16,8 +16,6 @@ MOST_GROUPS = 50
 
 
 def _tell_failures(groups: "list[View]") -> None:
-    from sennit.engine.logs import printable
-
     for group in groups[:MOST_GROUPS]:
         place = f" on {group.host}" if group.host else ""
         lines = [
@@ -26,7 +24,7 @@ def _tell_failures(groups: "list[View]") -> None:
             *([f"  {group.tasks[0]}: {group.example}"] if group.example != group.signature else []),
             f"  {group.retry}",
         ]
-        click.echo(printable("\n".join(lines)))
+        common.say("\n".join(lines))
     if len(groups) > MOST_GROUPS:
         click.echo(f"There are {len(groups) - MOST_GROUPS:,} more groups, which --json lists.")
     if not groups:
@@ -98,8 +96,6 @@ def scan(run: "Run", as_json: bool) -> int:
 @common.as_json
 def verify(run: "Run", as_json: bool) -> int:
     """Read every output again, and name those that are missing or have another checksum."""
-    from sennit.engine.logs import printable
-
     found = run.verify()
     if as_json:
         common.print_json(found)
@@ -115,7 +111,7 @@ def verify(run: "Run", as_json: bool) -> int:
         lines.append(
             f"The outputs of {plural(found.unfinished, 'unfinished task')} are not counted."
         )
-    click.echo(printable("\n".join(lines)))
+    common.say("\n".join(lines))
     return 1 if found.problems else 0
 
 

@@ -13,6 +13,7 @@ import click
 
 from sennit.cli.common import describe_counts, describe_state
 from sennit.client.observers import Quiet
+from sennit.engine.logs import printable
 from sennit.model.errors import TaskFailed
 from sennit.model.units import format_duration, plural
 from sennit.store.summary import Summary
@@ -164,7 +165,7 @@ class Console(Quiet):
         if failure and failure not in self.shown and not is_told:
             self.notice(describe_failure(failure))
         ran = f"{plural(self.summary.ran, 'task')} ran in {self.display.elapsed}"
-        self.notice(f"{describe_state(self.summary.state, self.summary.counts)} {ran}.")
+        self.notice(f"{describe_state(self.summary)} {ran}.")
 
 
 @contextlib.contextmanager
@@ -177,6 +178,4 @@ def showing() -> Iterator[Console]:
 
 
 def describe_failure(failure: TaskFailed) -> str:
-    from sennit.engine.logs import printable
-
     return printable("\n".join([str(failure), *getattr(failure, "__notes__", ())]))

@@ -108,7 +108,7 @@ def logs(
 @common.as_json
 def runs(dir: str, as_json: bool) -> None:
     """List a directory's runs, here and on hosts, the latest first."""
-    from sennit.client.run import runs
+    from sennit.client.finding import runs
 
     found = [run.status() for run in runs(dir)]
     if as_json:

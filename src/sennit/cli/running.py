@@ -1,4 +1,4 @@
-"""Commands that start a run or steer a live one."""
+"""Commands that may start an engine."""
 
 import os
 import signal
@@ -11,7 +11,7 @@ from sennit.cli import common
 from sennit.model.errors import UsageError
 from sennit.model.layout import STATE_FOLDER
 from sennit.model.states import CAUSES
-from sennit.model.units import format_size, plural, some
+from sennit.model.units import plural, some
 
 if TYPE_CHECKING:
     from sennit.cli.progress import Console
@@ -20,21 +20,10 @@ if TYPE_CHECKING:
     from sennit.engine.preview import Plan
     from sennit.model.launch import Launch
 
-jobs = click.option(
-    "-j", "--jobs", type=int, metavar="N", help="Cores to use. It may exceed the real ones."
-)
-params = click.option(
-    "--params",
-    multiple=True,
-    type=click.Path(),
-    metavar="FILE",
-    help="Parameters, in TOML or JSON. A later file wins.",
-)
 retries = click.option(
     "--retries", default=0, metavar="N", help="Further attempts after a task's own failure."
 )
 keep = click.option("--keep", is_flag=True, help="Accept the old results of what has changed.")
-new_name = click.option("--name", help="The run's name.  [default: the file's stem]")
 on = click.option("--on", metavar="HOST", help="Run there, over SSH.  [default: as last time]")
 send = click.option(
     "--send", multiple=True, type=click.Path(), help="With --on: send this file or folder first."
@@ -47,10 +36,10 @@ redo = click.option(
 @click.command()
 @click.argument("file", type=click.Path())
 @common.directory
-@new_name
-@jobs
+@common.new_name
+@common.jobs
 @common.settings
-@params
+@common.params
 @retries
 @click.option("--site", metavar="S", help="Where tasks run: a scheduler, or a site in sennit.toml.")
 @on
@@ -100,7 +89,7 @@ def run(
         spawning.recruit_early()
     from sennit.client import starting
 
-    options["params"] = parameters(options["params"], settings)
+    options["params"] = common.parameters(options["params"], settings)
     launch = starting.make_launch(file, cast("starting.Options", options))
     if launch.on and not options["on"]:
         click.echo(f"On {launch.on}, as last time. `--on local` runs it here instead.", err=True)
@@ -126,7 +115,7 @@ def run(
 @click.command()
 @click.argument("file", type=click.Path())
 @common.directory
-@new_name
+@common.new_name
 @click.option("--site", required=True, metavar="S", help="A scheduler, or a site in sennit.toml.")
 @on
 @send
@@ -135,7 +124,7 @@ def run(
 @click.option("--time", metavar="T", help="The length of each allocation, such as 2h.")
 @click.option("--memory", metavar="M", help="Memory on each node, such as 200G.")
 @common.settings
-@params
+@common.params
 @retries
 @redo
 @keep
@@ -146,16 +135,9 @@ def submit(file: str, settings: tuple[str, ...], **options: Any) -> None:
     """
     from sennit.client import starting
 
-    options["params"] = parameters(options["params"], settings)
+    options["params"] = common.parameters(options["params"], settings)
     run = starting.submit(file, **options)
     click.echo(f"Submitted {run.name} to {options['site']}. {_how_to_follow(options['dir'])}")
-
-
-def parameters(files: tuple[str, ...], settings: tuple[str, ...]) -> dict[str, Any]:
-    from sennit.formats import text
-
-    from_files = dict(pair for it in files for pair in text.read_table(it).items())
-    return from_files | common.parse_settings(settings)
 
 
 def _how_to_follow(dir: str) -> str:
@@ -226,7 +208,7 @@ paths_argument = click.argument("paths", nargs=-1, shell_complete=common.complet
 @click.option("--cause", type=click.Choice(CAUSES), help="Only those that failed for this cause.")
 @click.option("--host", help="Only those that failed on this host.")
 @click.option("--signature", metavar="ID", help="Only those of this group of `sennit failures`.")
-@jobs
+@common.jobs
 @redo
 @detach_if_started
 @only_discarded
@@ -259,76 +241,8 @@ def resume(run: "Run", paths: tuple[str, ...], detach: bool, discarded: bool) ->
     if not detach and (paths or not run.status().owner):
         again = run.plan_resume(paths)
         return _in_foreground(lambda console: starting.execute(*again, console))
-    status = run.resume(*paths)
-    click.echo(common.describe_state(status.state, status.counts))
+    click.echo(common.describe_state(run.resume(*paths)))
     return 0
 
 
-@click.command()
-@common.with_run
-@click.option(
-    "--timeout", type=float, metavar="SECONDS", help="Give up after this long, with status 1."
-)
-@common.as_json
-def wait(run: "Run", timeout: float | None, as_json: bool) -> int:
-    """Wait until the run ends. The exit status is the one that `run` would have."""
-    from sennit.cli.progress import showing
-
-    with showing() as console:
-        status = run.wait(timeout, console if run.host else None)
-    if as_json:
-        common.print_json(status)
-    else:
-        click.echo(f"{common.describe_state(status.state, status.counts)} {status.message}".strip())
-    is_interrupted = status.state == "stopped" and status.message  # a partial run has no message
-    return 1 if status.state == "failed" else 130 if is_interrupted else 0
-
-
-@click.command()
-@common.with_run
-@click.argument("paths", nargs=-1, type=click.Path())
-@click.option("--all", "everything", is_flag=True, help="Also files that no task declared.")
-@common.as_json
-def pull(run: "Run", paths: tuple[str, ...], everything: bool, as_json: bool) -> int:
-    """Fetch a host's outputs, or what it has at PATHS. A local edit is never overwritten."""
-    from sennit.cli.progress import showing
-    from sennit.client.remote.attending import kept_notice
-
-    with showing() as console:
-        pulled = run.pull(*paths, everything=everything, observer=console)
-    if as_json:
-        common.print_json(pulled)
-    elif not run.host:
-        click.echo(f"The run {run.name} is on this machine, so there is nothing to fetch.")
-    else:
-        names = f": {some(pulled.files, 5)}" if pulled.files else ""
-        click.echo(
-            f"Fetched {plural(len(pulled.files), 'file')}, {format_size(pulled.bytes)}{names}."
-        )
-        if pulled.removed:
-            click.echo(f"Removed {some(pulled.removed, 5)}, as the run has.")
-    if pulled.kept:
-        click.echo(kept_notice(pulled.kept, str(run.host)), err=True)
-    return 1 if pulled.kept else 0
-
-
-def _steering(action: str, about: str) -> click.Command:
-    @click.command(action, help=about)
-    @common.with_run
-    def command(run: "Run") -> None:
-        status = getattr(run, action)()
-        click.echo(common.describe_state(status.state, status.counts))
-
-    return command
-
-
-COMMANDS = [
-    run,
-    submit,
-    retry,
-    wait,
-    pull,
-    _steering("stop", "End the run and its tasks. `run` goes on from there."),
-    _steering("pause", "Start no more tasks, and let those that are running finish."),
-    resume,
-]
+COMMANDS = [run, submit, retry, resume]

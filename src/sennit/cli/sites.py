@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from sennit.cli import common
+from sennit.model.units import format_size, plural, some
 
 if TYPE_CHECKING:
     from sennit.client.run import Run
@@ -13,23 +14,30 @@ if TYPE_CHECKING:
 
 @click.command()
 @common.with_run
-@click.option("--site", metavar="S", help="The site to limit.  [default: each]")
-@click.option("--max-queued", type=int, metavar="N", help="Jobs waiting in the scheduler's queue.")
-@click.option("--max-running", type=int, metavar="N", help="Tasks running, or queued to.")
-def limit(run: "Run", site: str | None, **limits: int | None) -> None:
-    """Change a live run's limits, until its engine ends. What is already queued stays."""
-    run.limit(site, **limits)
-    given = [f"{name} is now {most:,}" for name, most in limits.items() if most is not None]
-    click.echo(f"{' and '.join(given)}{f' on {site}' if site else ''}.")
+@click.argument("paths", nargs=-1, type=click.Path())
+@click.option("--all", "everything", is_flag=True, help="Also files that no task declared.")
+@common.as_json
+def pull(run: "Run", paths: tuple[str, ...], everything: bool, as_json: bool) -> int:
+    """Fetch a host's outputs, or what it has at PATHS. A local edit is never overwritten."""
+    from sennit.cli.progress import showing
+    from sennit.client.remote.attending import kept_notice
 
-
-@click.command()
-@common.with_run
-@click.argument("site")
-def retarget(run: "Run", site: str) -> None:
-    """Move all that has not started to another site, except tasks with site="local"."""
-    run.retarget(site)
-    click.echo(f"What has not started goes to {site}. To stay there next time, pass --site {site}.")
+    with showing() as console:
+        pulled = run.pull(*paths, everything=everything, observer=console)
+    if as_json:
+        common.print_json(pulled)
+    elif not run.host:
+        click.echo(f"The run {run.name} is on this machine, so there is nothing to fetch.")
+    else:
+        names = f": {some(pulled.files, 5)}" if pulled.files else ""
+        click.echo(
+            f"Fetched {plural(len(pulled.files), 'file')}, {format_size(pulled.bytes)}{names}."
+        )
+        if pulled.removed:
+            click.echo(f"Removed {some(pulled.removed, 5)}, as the run has.")
+    if pulled.kept:
+        click.echo(kept_notice(pulled.kept, str(run.host)), err=True)
+    return 1 if pulled.kept else 0
 
 
 @click.command()
@@ -67,4 +75,4 @@ def remote() -> None:
     serving.serve()
 
 
-COMMANDS = [limit, retarget, doctor, remote]
+COMMANDS = [pull, doctor, remote]

@@ -13,7 +13,7 @@ from typing import Any
 
 from sennit import formats
 from sennit.client.observers import Quiet
-from sennit.client.run import Folder, Run, layout_of, warn
+from sennit.client.run import Folder, Run, root_of, warn
 from sennit.client.views import View
 from sennit.engine import supervisor
 from sennit.flow.node import Node
@@ -37,7 +37,7 @@ _CURES = {
 
 def examine(dir: Folder, name: str, patience: float, say: Callable[[str], None]) -> None:
     """Says what works, step by step. Raises at the first thing that does not, with its cure."""
-    root = layout_of(dir, "any").root
+    root = root_of(dir)
     sites = settings.Settings(os.path.join(os.getcwd(), "workflow"), root).sites
     site = None if name == LOCAL else choosing.find(name, sites)
     say("The settings are valid.")

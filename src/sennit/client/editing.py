@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from sennit.client import starting
-from sennit.client.run import Run, source_of, warn
+from sennit.client.run import Run, warn
 from sennit.client.views import View
 from sennit.core.history import History
 from sennit.engine import cleaning, forking, homing, inspection, merging, rewinding
@@ -85,7 +85,7 @@ def _report(edit: rewinding.Edit) -> View:
 def _checked(run: Run, history: History, given: Mapping[str, Any]) -> dict[str, Param]:
     """Against the workflow if it can be loaded, or else against the names that it last had."""
     params, began = starting.as_params(given), history.latest_pass
-    source = source_of(run.layout, history)
+    source = starting.source_of(run.layout, history)
     if params and source:
         with starting.loaded(source, Launch(run.layout)) as workflow:
             Parameters(workflow.main).check(params)

@@ -15,7 +15,6 @@ from sennit.model.frames import ABSENT, UNKNOWN
 from sennit.model.layout import Layout
 from sennit.model.records import Attempt, Entry
 from sennit.model.sites import site_of
-from sennit.model.states import TASKS
 from sennit.store.versions import is_version
 from sennit.system import content, machine
 
@@ -23,14 +22,10 @@ from sennit.system import content, machine
 _INCIDENTAL = re.compile(r"""(?:[\w.~-]*/)+[\w.+-]+|\b(?:0x)?[0-9a-fA-F]{8,}\w*|\d+(?:\.\d+)?""")
 
 
-def task_entries(history: History) -> Iterator[Entry]:
-    return (it for it in history.entries.values() if it.spec.kind in TASKS and not it.shelved)
-
-
 def failures(layout: Layout, history: History) -> list[View]:
     """The failed tasks by cause, host and signature, the largest group first."""
     groups: dict[tuple[str, str | None, str], View] = {}
-    for entry in (it for it in task_entries(history) if it.state == "failed"):
+    for entry in (it for it in views.only_tasks(history.entries.values()) if it.state == "failed"):
         task, last = views.task(history, entry), None if entry.cause else outcome(entry)
         signature, example = _signature(layout, entry, last)
         cause, host = key = task.cause, task.host if last else None
@@ -59,7 +54,7 @@ def _signature(layout: Layout, entry: Entry, last: Attempt | None) -> tuple[str,
 
 def figures(layout: Layout, history: History) -> View:
     """Only the tasks that have had an attempt count. A task's nth attempt is in pass n."""
-    tried = [it for it in task_entries(history) if it.attempts]
+    tried = [it for it in views.only_tasks(history.entries.values()) if it.attempts]
     stages: Counter[str] = Counter()
     passes: dict[int, Counter[str]] = defaultdict(Counter)
     sites: dict[str, Counter[str]] = defaultdict(Counter)

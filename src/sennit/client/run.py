@@ -1,6 +1,8 @@
 """A run, as seen from outside its engine."""
 
+import functools
 import os
+import shlex
 import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,15 +13,15 @@ from sennit.client.views import View
 from sennit.core.history import History
 from sennit.engine import inspection
 from sennit.model.errors import UsageError, suggest
-from sennit.model.layout import HOSTS, STATE_FOLDER, SUBMITTED, UNNAMED, Layout
+from sennit.model.layout import HOSTS, SUBMITTED, Layout
 from sennit.model.sites import LOCAL
 from sennit.model.states import CAUSES, STATES
-from sennit.model.units import some
 from sennit.store import lease, mailbox, summary
 from sennit.store.mailbox import Request
 from sennit.system import files
 
 if TYPE_CHECKING:
+    from sennit.client.board import Board
     from sennit.client.observers import Quiet
     from sennit.client.submitted import Chain
     from sennit.model.launch import Launch
@@ -29,56 +31,19 @@ POLL = 0.05  # seconds
 LIVE = ("running", "paused")
 
 
-def layout_of(dir: Folder, name: str) -> Layout:
+def root_of(dir: Folder) -> str:
     root = os.path.realpath(os.path.expanduser(dir))
+    if os.path.exists(root) and not os.path.isdir(root):
+        raise UsageError(f"{dir} is a file, and a run needs a directory. Choose another --dir.")
+    return root
+
+
+def layout_of(dir: Folder, name: str) -> Layout:
     if not name or name.startswith(".") or "/" in name or not name.isprintable():
         raise UsageError(
             f"{name!r} cannot name a run. Choose a --name with no slash or leading dot."
         )
-    if os.path.exists(root) and not os.path.isdir(root):
-        raise UsageError(f"{dir} is a file, and a run needs a directory. Choose another --dir.")
-    return Layout(root, name)
-
-
-def runs(dir: Folder = ".") -> list["Run"]:
-    """The runs in a directory, the latest first."""
-    root = layout_of(dir, "any").root
-    found = []
-    for name in files.listing(os.path.join(root, STATE_FOLDER)):
-        layout = Layout(root, name)
-        if (brief := summary.read(layout)) or lease.living_owner(layout.state):
-            found.append((brief.began if brief else time.time(), name, Run(layout)))
-        elif os.path.exists(layout.at("summary.json")):  # emptied by a power cut
-            found.append((0, name, Run(layout)))
-    if os.path.isdir(os.path.join(root, HOSTS)):
-        from sennit.client.remote import run as remote
-
-        found += [(it.visit.began, it.name, it) for it in remote.runs(root)]
-    return [run for *_, run in sorted(found, key=lambda it: it[:2], reverse=True)]
-
-
-def last_host(layout: Layout) -> str:
-    """Where the run of that name was last started; empty for this machine."""
-    everywhere = runs(layout.root) if os.path.isdir(layout.on_disk(HOSTS)) else []
-    return next((run.host or "" for run in everywhere if run.name == layout.name), "")
-
-
-def attach(dir: Folder = ".", name: str | None = None, *, create: bool = False) -> "Run":
-    """The latest run in a directory, or the one of that name. `create` is for merging into."""
-    found = runs(dir)
-    for run in found:
-        if name in (None, run.name, run.full_name):
-            return run
-    if create:
-        return Run(layout_of(dir, name or UNNAMED))
-    where = "this directory" if dir == "." else dir
-    if name is None or not found:
-        raise UsageError(
-            f"There is no run in {where}. Start one with `sennit run FILE`, or pass --dir."
-        )
-    names = [run.name for run in found]
-    cure = suggest(name, names) or f" It has {some(names, 10)}."
-    raise UsageError(f"There is no run {name!r} in {where}.{cure}")
+    return Layout(root_of(dir), name)
 
 
 def warn(text: str) -> None:
@@ -162,21 +127,7 @@ class Run:
 
     def show(self, path: Folder) -> View:
         """All that is known of a node, or of the task that made a file."""
-        history, state, text = self.history(), self.status().state, os.fspath(path)
-        if text not in history.entries:
-            for file in (self.layout.relative(text), self.layout.relative(os.path.abspath(text))):
-                if file in history.placed and (
-                    made := views.provenance(history, self.layout, file, state)
-                ):
-                    return made
-        try:
-            return views.describe(history, views.one(history, text), state)
-        except UsageError:
-            if os.path.exists(self.layout.on_disk(text)):
-                raise UsageError(
-                    f"No finished task has {text} among its declared outputs."
-                ) from None
-            raise
+        return views.show(self.history(), self.layout, os.fspath(path), self.status().state)
 
     def logs(self, path: str, *, stderr: bool = False, attempt: int | None = None) -> str:
         """What a task printed. `read_log` gives the exact bytes."""
@@ -197,7 +148,7 @@ class Run:
 
     def failures(self) -> list[View]:
         """The failed tasks in groups, each with the command that retries it."""
-        import shlex
+        from sennit.client.finding import runs
 
         is_here = self.dir == os.path.realpath(".")
         name = self.full_name if os.path.isdir(self.layout.on_disk(HOSTS)) else self.name
@@ -207,13 +158,8 @@ class Run:
         ]
         groups: list[View] = self._production("failures")
         for it in groups:
-            which = [
-                "--cause",
-                it.cause,
-                *["--host", it.host] * bool(it.host),
-                "--signature",
-                it.id,
-            ]
+            host = ["--host", it.host] if it.host else []
+            which = ["--cause", it.cause, *host, "--signature", it.id]
             it["retry"] = shlex.join(["sennit", "retry", *where, *which])
         return groups
 
@@ -231,10 +177,13 @@ class Run:
 
     def view(self, name: str, *, waits: bool = False, **asked: Any) -> View | None:
         """What a web page shows. None while a large journal is first read, unless it `waits`."""
+        return self._board.view(name, asked, waits)
+
+    @functools.cached_property
+    def _board(self) -> "Board":
         from sennit.client.board import Board
 
-        board: Board = vars(self).setdefault("_board", Board(self))
-        return board.view(name, asked, waits)
+        return Board(self)
 
     def _production(self, query: str) -> Any:
         from sennit.client import production
@@ -410,13 +359,15 @@ class Run:
 
     def last_start(self) -> tuple[str, int | None, str]:
         """The workflow, cores and site with which it can be resumed."""
+        from sennit.client import starting
+
         if self.chain():
             raise UsageError(
                 f"The run {self.name} was submitted, and would now run on this machine. "
                 "Use `sennit submit` again, which reruns what failed."
             )
         began = (history := self.history()).latest_pass
-        if not began or not (source := source_of(self.layout, history)):
+        if not began or not (source := starting.source_of(self.layout, history)):
             raise UsageError(
                 f"The workflow of the run {self.name} is not in a file that can be loaded again. "
                 "Run it as before, and pass retry=True."
@@ -457,6 +408,7 @@ class Run:
     def merge(self, other: "Folder | Run", under: str = "") -> View:
         """Adopt another run's finished work, as if it had been done at the path `under`."""
         from sennit.client import editing
+        from sennit.client.finding import attach
 
         return editing.merge(self, other if isinstance(other, Run) else attach(other), under)
 
@@ -471,17 +423,6 @@ class Run:
         from sennit.client import editing
 
         return editing.clean(self, intermediates, dry_run)
-
-
-def source_of(layout: Layout, history: History) -> str | None:
-    """The workflow that the run last had, if it can be loaded again."""
-    from sennit.engine import keeping
-
-    if not (began := history.latest_pass) or not began.entry:
-        return None
-    file = layout.on_disk(began.workflow)
-    is_there = os.path.isfile(file) or file in keeping.texts(layout, history)
-    return f"{file}:{began.entry}" if is_there else None
 
 
 def _check_word(what: str, word: str | None, choices: tuple[str, ...]) -> None:

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 import msgspec
 
 from sennit import formats
+from sennit.client.finding import last_host
 from sennit.client.observers import Quiet
-from sennit.client.run import Folder, Run, last_host, layout_of, warn
+from sennit.client.run import Folder, Run, layout_of, warn
 from sennit.client.views import View
+from sennit.core.history import History
 from sennit.engine import keeping, supervisor
 from sennit.engine.engine import Result
 from sennit.flow.params import as_param
@@ -113,6 +115,15 @@ def _resolved(path: Folder, root: str) -> str:
     whole = os.path.abspath(os.path.expanduser(path))
     real = os.path.join(os.path.realpath(os.path.dirname(whole)), os.path.basename(whole))
     return root if os.path.realpath(whole) == root else real if within(real, root) else whole
+
+
+def source_of(layout: Layout, history: History) -> str | None:
+    """The workflow that the run last had, if it can be loaded again."""
+    if not (began := history.latest_pass) or not began.entry:
+        return None
+    file = layout.on_disk(began.workflow)
+    is_there = os.path.isfile(file) or file in keeping.texts(layout, history)
+    return f"{file}:{began.entry}" if is_there else None
 
 
 def _kept(source: formats.Source, layout: Layout) -> dict[str, bytes]:

@@ -1,6 +1,8 @@
 """What the reading commands return: plain data, the same in Python as in `--json`."""
 
+import os
 import shlex
+from collections.abc import Iterable
 from typing import Any
 
 from sennit.core import lineage, retries
@@ -11,7 +13,7 @@ from sennit.model.frames import ABSENT, ALL, Findings
 from sennit.model.layout import Layout, folders_above, within
 from sennit.model.records import EPOCH, Attempt, Entry, Recipe, Spec
 from sennit.model.sites import LOCAL, site_of
-from sennit.model.states import GROUPS, TASKS
+from sennit.model.states import GROUPS, TASKS, State
 from sennit.model.units import format_size, plural, some
 from sennit.system import content
 
@@ -32,12 +34,20 @@ def attempts_of(entry: Entry) -> list[Attempt]:
     return running if running and success(entry) else [*entry.attempts, *running]
 
 
+def state_of(attempt: Attempt) -> State:
+    """As its task's state would be, were this its last attempt."""
+    if not (ended := attempt.ended):
+        return "running" if attempt.began else "queued"
+    return "done" if ended.succeeded else "stopped" if ended.stopped else "failed"
+
+
+def only_tasks(entries: Iterable[Entry]) -> list[Entry]:
+    return [it for it in entries if it.spec.kind in TASKS and not it.shelved]
+
+
 def tasks(history: History, pattern: str | None, state: str | None) -> list[View]:
-    entries = list(history.entries.values())
-    if pattern is not None:
-        entries = _at_or_under(history, pattern)
-    listed = (it for it in entries if it.spec.kind in TASKS and not it.shelved)
-    return [task(history, entry) for entry in listed if state in (None, entry.state)]
+    entries = history.entries.values() if pattern is None else _at_or_under(history, pattern)
+    return [task(history, it) for it in only_tasks(entries) if state in (None, it.state)]
 
 
 def _at_or_under(history: History, pattern: str) -> list[Entry]:
@@ -85,12 +95,10 @@ def one(history: History, pattern: str) -> Entry:
 
 def command(entry: Entry, recipe: Recipe) -> str:
     if entry.spec.kind == "command":
-        text = recipe.what if isinstance(recipe.what, str) else shlex.join(recipe.what)
-    else:
-        keywords = (f"{name}={form}" for name, form in (recipe.props or {}).items())
-        arguments = (it for it in recipe.arguments if it != recipe.what)  # a builtin lists itself
-        text = f"{recipe.what}({', '.join([*arguments, *keywords])})"
-    return text
+        return recipe.what if isinstance(recipe.what, str) else shlex.join(recipe.what)
+    keywords = (f"{name}={form}" for name, form in (recipe.props or {}).items())
+    arguments = (it for it in recipe.arguments if it != recipe.what)  # a builtin lists itself
+    return f"{recipe.what}({', '.join([*arguments, *keywords])})"
 
 
 def describe(history: History, entry: Entry, run_state: str) -> View:
@@ -139,7 +147,20 @@ def describe(history: History, entry: Entry, run_state: str) -> View:
     return view
 
 
-def provenance(history: History, layout: Layout, file: str, run_state: str) -> View | None:
+def show(history: History, layout: Layout, path: str, run_state: str) -> View:
+    if path not in history.entries:
+        for file in (layout.relative(path), layout.relative(os.path.abspath(path))):
+            if file in history.placed and (made := _provenance(history, layout, file, run_state)):
+                return made
+    try:
+        return describe(history, one(history, path), run_state)
+    except UsageError:
+        if os.path.exists(layout.on_disk(path)):
+            raise UsageError(f"No finished task has {path} among its declared outputs.") from None
+        raise
+
+
+def _provenance(history: History, layout: Layout, file: str, run_state: str) -> View | None:
     """The task that made a file: the version on disk if it can be told, or else the last."""
     found = content.current(layout.on_disk(file), history.hashes.get(file)).digest
     made = [

@@ -5,8 +5,9 @@ import os
 import tempfile
 
 from sennit.client import calling
+from sennit.client.finding import runs
 from sennit.client.remote import belongings
-from sennit.client.run import Run, runs, warn
+from sennit.client.run import Run, warn
 from sennit.client.views import View
 from sennit.engine import notifying
 from sennit.formats import text

@@ -13,7 +13,8 @@ from starlette.responses import PlainTextResponse, RedirectResponse, Response
 
 from sennit.agent.home import Home
 from sennit.client.board import VIEWS
-from sennit.client.run import Run, runs
+from sennit.client.finding import runs
+from sennit.client.run import Run
 from sennit.client.views import View
 from sennit.model.errors import Disconnected, UsageError
 from sennit.model.layout import STATE_FOLDER

@@ -5,7 +5,7 @@ import itertools
 import time
 from collections import defaultdict
 
-from sennit.client.views import View
+from sennit.client.views import View, state_of
 from sennit.core.history import History
 from sennit.model.records import Entry
 from sennit.model.sites import site_of
@@ -19,7 +19,7 @@ def timeline(history: History, tried: list[Entry]) -> View:
     """`cores` has the mean number in use in each step. `bars` are the longest attempts."""
     now = time.time()
     spans = [
-        (it.began, it.ended.seconds if it.ended else max(0, now - it.began), entry, it.ended)
+        (it.began, it.ended.seconds if it.ended else max(0, now - it.began), entry, it)
         for entry in tried
         for it in ((*entry.attempts, entry.live) if entry.live else entry.attempts)
         if it.began
@@ -39,20 +39,12 @@ def timeline(history: History, tried: list[Entry]) -> View:
             wholly[a + 1] += cores
             wholly[b] -= cores
     bars, lanes = [], list[float]()
-    for began, seconds, entry, ended in sorted(
+    for began, seconds, entry, attempt in sorted(
         heapq.nlargest(MOST_BARS, spans, key=lambda it: it[1]), key=lambda it: it[0]
     ):
         lane = next((n for n, end in enumerate(lanes) if end <= began), len(lanes))
         lanes[lane : lane + 1] = [began + seconds]
-        state = (
-            "running"
-            if not ended
-            else "done"
-            if ended.succeeded
-            else "stopped"
-            if ended.stopped
-            else "failed"
-        )
+        state = state_of(attempt)
         bars.append(
             View(path=entry.path, start=began - start, seconds=seconds, lane=lane, state=state)
         )
@@ -80,13 +72,8 @@ def success(tried: list[Entry], figures: View) -> View:
     tallies: dict[tuple[int, int, str, bool, tuple[str, ...]], int] = defaultdict(int)
     for when, number, worker, ended in endings:
         stages = tuple(ended.findings.stages) if ended.findings else ()
-        tallies[
-            min(STEPS - 1, int((when - start) / length * STEPS)),
-            number,
-            worker,
-            not ended.cause,
-            stages,
-        ] += 1
+        step = min(STEPS - 1, int((when - start) / length * STEPS))
+        tallies[step, number, worker, ended.succeeded, stages] += 1
     all_stages = [it.stage for it in figures.stages]
     hits: dict[tuple[str, str], list[int]] = defaultdict(lambda: [0] * STEPS)
     totals: dict[tuple[str, str], list[int]] = defaultdict(lambda: [0] * STEPS)

@@ -1,7 +1,6 @@
 """Where a run's tasks ran, and what they used."""
 
 from collections import Counter, defaultdict
-from typing import Any
 
 from sennit.client import views
 from sennit.client.views import View
@@ -14,18 +13,13 @@ MOST_ROWS = 500
 _WORDS = ("queued", "running", "done", "failed")
 
 
-def _word(attempt: Attempt) -> str:
-    if not (ended := attempt.ended):
-        return "running" if attempt.began else "queued"
-    return "failed" if ended.cause else "stopped" if ended.stopped else "done"
-
-
 def places(history: History, tried: list[Entry]) -> View:
     """Attempts by host, site, pilot and card."""
     alike: dict[tuple[object, ...], list[Attempt]] = defaultdict(list)
     for entry in tried:
         for it in (*entry.attempts, entry.live) if entry.live else entry.attempts:
-            alike[it.worker, it.host, it.pilot, _word(it), it.ended and it.ended.cards].append(it)
+            cards = it.ended and it.ended.cards
+            alike[it.worker, it.host, it.pilot, views.state_of(it), cards].append(it)
     tables: dict[str, dict[str, Counter[str]]] = {
         it: defaultdict(Counter) for it in ("hosts", "sites", "pilots", "gpus")
     }
@@ -36,17 +30,12 @@ def places(history: History, tried: list[Entry]) -> View:
         host, site = views.host_of(history, first), site_of(first.worker)
         pilot = first.pilot and f"{first.job} on {site}"
         states[pilot] = "running" if first.pilot in alive else "ended"
-        cards = [f"{it} on {host}" for it in (first.ended.cards if first.ended else ())]
+        gpus = [f"{it} on {host}" for it in (first.ended.cards if first.ended else ())]
         tally = {
-            _word(first): len(attempts),
+            views.state_of(first): len(attempts),
             "seconds": round(sum(it.ended.seconds for it in attempts if it.ended)),
         }
-        named: dict[str, list[Any]] = {
-            "hosts": [host],
-            "sites": [site],
-            "pilots": [pilot],
-            "gpus": cards,
-        }
+        named = {"hosts": [host or ""], "sites": [site], "pilots": [pilot], "gpus": gpus}
         for table, names in named.items():
             for name in filter(None, names):
                 tables[table][name].update(tally)

@@ -4,7 +4,7 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from sennit.client import production, views
+from sennit.client import views
 from sennit.client.views import View
 from sennit.core.history import History
 from sennit.model.layout import folders_above
@@ -17,7 +17,7 @@ PAGE = 200  # rows
 class Tree:
     def __init__(self, history: History) -> None:
         self._history = history
-        self.tasks = list(production.task_entries(history))
+        self.tasks = views.only_tasks(history.entries.values())
         self.inside: dict[str, list[Entry]] = defaultdict(list)  # directly
         for entry in self.tasks:
             self.inside[entry.path.rpartition("/")[0]].append(entry)

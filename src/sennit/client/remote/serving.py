@@ -13,8 +13,9 @@ from typing import Any
 import msgspec
 
 import sennit
+from sennit.client.finding import attach
 from sennit.client.remote import wire
-from sennit.client.run import Run, attach
+from sennit.client.run import Run
 from sennit.client.views import View
 from sennit.model.errors import SennitError, UsageError
 from sennit.model.layout import Layout
