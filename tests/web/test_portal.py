@@ -9,10 +9,11 @@ from browsing import ask, serve
 from playwright.sync_api import expect
 from support import REPOSITORY, eventually
 
+from sennit.engine.ownership import own
 from sennit.model.errors import UsageError
 from sennit.requests import database, productions
 from sennit.requests.accounts import Forbidden, User
-from sennit.requests.portal import Outdated, Portal
+from sennit.requests.portal import Outdated, Portal, Unknown
 
 expect.set_options(timeout=60_000)
 PASSWORD, EVIL = "a long password", "<script>alert(1)</script>"
@@ -303,13 +304,24 @@ def test_listed_files_are_frozen_and_a_rewound_production_resumes_or_is_closed(p
     run = productions.run_of(portal, portal.request(1))
     assert run.logs("read") == "cardNone\n"
     run.wait()
+    with own(run.layout, print):  # as `sennit clean` does
+        productions.follow(portal)
+    assert portal.request(1).state == "done"
     run.rewind("read")
-    assert productions.described(portal, chief, 1).state == "running"
+    assert [it["state"] for it in project.json("requests", "list")] == ["running"]
     (project / "productions/1/run/cards/a").unlink()
     productions.launch(portal, chief, 1)
     eventually(lambda: productions.described(portal, chief, 1).run_state == "failed")
     portal.reject(chief, 1, "It cannot work")
     assert portal.request(1).state == "rejected"
+
+
+@pytest.mark.parametrize("id", [-1, 0, 1 << 70])
+def test_a_number_that_no_request_has_is_not_taken_for_another(portal, id):
+    spin = USERS["spin"]
+    portal.create(spin, next(iter(portal.offering.workflows)), "spin", "One", SMALL)
+    with pytest.raises(Unknown):
+        portal.merge(spin, 1, id)
 
 
 def test_changing_an_account_keeps_what_is_not_given(project, portal):

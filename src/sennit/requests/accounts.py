@@ -14,7 +14,6 @@ from sennit.model.errors import UsageError
 from sennit.requests.database import Database
 from sennit.system.content import digest_of
 
-ROLES = ("member", "convener", "coordinator")
 LOGIN_LASTS = 7 * 86400  # seconds
 GUESSES_COUNT_FOR = 600
 MOST_GUESSES = {"user": 5, "address": 30}
@@ -90,12 +89,8 @@ class Accounts:
             database.execute("DELETE FROM guesses WHERE time < ?", (now - GUESSES_COUNT_FOR,))
             database.execute("DELETE FROM logins WHERE expires < ?", (now,))
             for column, most in MOST_GUESSES.items():
-                if (
-                    database.execute(
-                        f"SELECT count(*) FROM guesses WHERE {column} = ?", (asking[column],)
-                    ).fetchone()[0]
-                    >= most
-                ):
+                counting = f"SELECT count(*) FROM guesses WHERE {column} = ?"
+                if database.execute(counting, (asking[column],)).fetchone()[0] >= most:
                     raise TooManyGuesses(
                         "There have been too many wrong passwords. Try again in ten minutes."
                     )
@@ -124,9 +119,7 @@ class Accounts:
     def seal(self, text: str) -> str:
         """What only this portal can work out from a text."""
         with self._database.reading() as database:
-            secret = database.execute("SELECT value FROM secrets WHERE name = 'forms'").fetchone()[
-                0
-            ]
+            [secret] = database.execute("SELECT value FROM secrets WHERE name = 'forms'").fetchone()
         return hmac.new(secret, text.encode(errors="replace"), "sha256").hexdigest()
 
 

@@ -108,12 +108,8 @@ class Portal:
 
     def events(self, id: int) -> list[View]:
         with self.database.reading() as database:
-            return list(
-                map(
-                    View,
-                    database.execute("SELECT * FROM events WHERE request = ? ORDER BY id", (id,)),
-                )
-            )
+            rows = database.execute("SELECT * FROM events WHERE request = ? ORDER BY id", (id,))
+            return list(map(View, rows))
 
     def news(self, user: User) -> list[View]:
         """The latest endings of their groups' productions. A coordinator has all."""
@@ -152,6 +148,10 @@ class Portal:
                 database, user.name, _permitted(user, _request(database, id), action, version)
             )
 
+    def permitted(self, user: User, id: int, action: str, version: int | None = None) -> View:
+        """The request, for slow work that must come before `changing` it."""
+        return _permitted(user, self.request(id), action, version)
+
     def _values(self, workflow: str, given: Mapping[str, str]) -> dict[str, str]:
         fields = self.offering.offer(workflow).fields(given)
         if any(it.error for it in fields):
@@ -183,11 +183,9 @@ class Portal:
         version: int | None = None,
     ) -> None:
         """`given` has all its parameters."""
-        before = _permitted(user, self.request(id), "amend", version)
-        values, title = (
-            self._values(before.workflow, given),
-            checked("title", before.title if title is None else title),
-        )
+        before = self.permitted(user, id, "amend", version)
+        values = self._values(before.workflow, given)
+        title = checked("title", before.title if title is None else title)
         with self.changing(user, id, "amend", before.version) as change:
             record_amendment(change, title, values)
 
@@ -217,10 +215,8 @@ class Portal:
                 raise UsageError(
                     "A request is merged into another of the same workflow that is not rejected."
                 )
-            target, amount = (
-                Change(change.database, user.name, other),
-                self.offering.offer(own.workflow).amount,
-            )
+            target = Change(change.database, user.name, other)
+            amount = self.offering.offer(own.workflow).amount
             with contextlib.suppress(KeyError, ValueError):
                 if float(own.params[amount]) > float(other.params[amount]):
                     if "amend" not in allowed(user, other):
@@ -281,6 +277,6 @@ def _requests(database: sqlite3.Connection, where: str, *values: object) -> list
 
 
 def _request(database: sqlite3.Connection, id: int) -> View:
-    for request in _requests(database, "id = ?", min(abs(id), 1 << 62)):
+    for request in _requests(database, "id = ?", id if 0 < id < 1 << 63 else 0):
         return request
     raise Unknown(f"There is no request {id}.")

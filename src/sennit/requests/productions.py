@@ -26,6 +26,7 @@ from sennit.requests.portal import (
     record_amendment,
     values_of,
 )
+from sennit.store import summary
 from sennit.system import files
 
 PORTAL = "the portal"  # in place of a user
@@ -37,11 +38,7 @@ def folder_of(portal: Portal, id: int) -> str:
 
 
 def run_of(portal: Portal, request: View) -> Run | None:
-    return (
-        next(iter(runs(f"{folder_of(portal, request.id)}/run")), None)
-        if request.first_seed
-        else None
-    )
+    return next(iter(runs(f"{folder_of(portal, request.id)}/run")), None)
 
 
 def draft(portal: Portal, request: View) -> str:
@@ -56,8 +53,7 @@ def draft(portal: Portal, request: View) -> str:
 
 
 def prepare(portal: Portal, user: User, id: int, content: str, version: int | None = None) -> None:
-    with portal.changing(user, id, "prepare", version) as change:
-        request = change.request
+    request = portal.permitted(user, id, "prepare", version)
     content = checked("file", content)
     values = _values_in(portal.offering.offer(request.workflow), content) or request.params
     with portal.changing(user, id, "prepare", request.version) as change:
@@ -82,9 +78,8 @@ def _values_in(offer: Offer, content: str) -> dict[str, str]:
 
 def launch(portal: Portal, user: User, id: int, version: int | None = None) -> None:
     """A production that has failed or stopped goes on, with what was frozen for it."""
-    follow(portal, id)
-    with portal.changing(user, id, "launch", version) as change:
-        request = change.request
+    _look_at(portal, portal.request(id))
+    request = portal.permitted(user, id, "launch", version)
     is_new = request.state == "approved"
     content = draft(portal, request) if is_new else ""
     with portal.changing(user, id, "launch", request.version) as change:
@@ -92,14 +87,14 @@ def launch(portal: Portal, user: User, id: int, version: int | None = None) -> N
             offer = portal.offering.offer(request.workflow)
             first, last = _seeds(change, offer.seeds)
             _freeze(portal, request, offer, content, f"--seeds={first}-{last}")
-            columns = {
-                "state": "running",
-                "prepared": content,
-                "first_seed": first,
-                "last_seed": last,
-            }
             change.note(
-                "launched", f"with the seeds {first:,} to {last:,}", **columns, run_state=None
+                "launched",
+                f"with the seeds {first:,} to {last:,}",
+                state="running",
+                prepared=content,
+                first_seed=first,
+                last_seed=last,
+                run_state=None,
             )
         else:
             change.note("resumed", run_state=None)
@@ -110,7 +105,7 @@ def launch(portal: Portal, user: User, id: int, version: int | None = None) -> N
         )
     except SennitError as error:
         with portal.database.writing() as database:
-            state = "running" if run_of(portal, View(id=id, first_seed=1)) else "approved"
+            state = "running" if run_of(portal, request) else "approved"
             Change(database, PORTAL, request).note("refused", str(error), state=state)
         raise
     with portal.database.writing() as database:
@@ -154,33 +149,44 @@ def _freeze(portal: Portal, request: View, offer: Offer, content: str, seeds: st
     files.replace(f"{folder}/{_CALL}", json.dumps([*arguments, "--", name]).encode())
 
 
-def follow(portal: Portal, id: int | None = None) -> None:
-    """Note the runs that have ended or paused since they were last looked at, and say so.
+def follow(portal: Portal) -> None:
+    """Note the runs that have ended, paused or been rewound since they were last looked at."""
+    for request in portal.requests("state IN ('running', 'done')"):
+        if not _is_still_done(portal, request):
+            _look_at(portal, request)
 
-    With `id`, only that one, and also if it was done: it may have been rewound.
-    """
-    where = "id = ? AND state IN ('running', 'done')" if id else "state = 'running'"
-    for request in portal.requests(where, *[portal.request(id).id] if id else []):
-        run = run_of(portal, request)
-        status = run.status() if run else None
-        if (
-            not status
-            or status.state == request.run_state
-            or (request.run_state is None and status.state not in ("running", "done"))
-        ):
-            continue
-        with portal.database.writing() as database:
-            unchanged = (
-                "UPDATE requests SET run_state = ? WHERE id = ? AND run_state IS ? AND version = ?"
-            )
-            seen = status.state, request.id, request.run_state, request.version
-            if not database.execute(unchanged, seen).rowcount:
-                continue
-            state = "done" if status.state == "done" else "running"
-            if status.state != "running" or request.state == "done":
-                Change(database, PORTAL, request).note(status.state, status.message, state=state)
-        if status.state != "running":
-            _notify(portal, request, status)
+
+def _is_still_done(portal: Portal, request: View) -> bool:
+    """By its summary alone: there may be thousands, and one that is being cleaned has an owner."""
+    if request.state != "done":
+        return False
+    try:
+        brief = (run := run_of(portal, request)) and summary.read(run.layout)
+    except OSError:  # it has been archived, which must not hold up the others
+        return True
+    return not brief or brief.state == "done"
+
+
+def _look_at(portal: Portal, request: View) -> View | None:
+    """The status of its run, if it has one. A change is noted, and its groups are told."""
+    status = run.status() if (run := run_of(portal, request)) else None
+    if not status or status.state == request.run_state or request.state not in ("running", "done"):
+        return status
+    if request.run_state is None and status.state not in ("running", "done"):  # it is starting
+        return status
+    with portal.database.writing() as database:
+        unchanged = (
+            "UPDATE requests SET run_state = ? WHERE id = ? AND run_state IS ? AND version = ?"
+        )
+        seen = status.state, request.id, request.run_state, request.version
+        if not database.execute(unchanged, seen).rowcount:
+            return status
+        state = "done" if status.state == "done" else "running"
+        if status.state != "running" or request.state == "done":
+            Change(database, PORTAL, request).note(status.state, status.message, state=state)
+    if status.state != "running":
+        _notify(portal, request, status)
+    return status
 
 
 def _notify(portal: Portal, request: View, status: View) -> None:
@@ -202,14 +208,13 @@ def _notify(portal: Portal, request: View, status: View) -> None:
 
 def described(portal: Portal, user: User | None, id: int) -> View:
     """A request with all that goes with it."""
-    follow(portal, id)
+    status = _look_at(portal, portal.request(id))
     request = portal.request(id)
-    run = run_of(portal, request)
     return View(
         request,
         events=portal.events(id),
         similar=portal.similar(request) if request.state in ("draft", "approved") else [],
-        status=run and run.status(),
+        status=status,
         allowed=sorted(allowed(user, request)) if user else [],
     )
 

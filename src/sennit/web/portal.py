@@ -181,8 +181,7 @@ class Pages(serving.Site):
 
     def _permitted(self, visitor: Visitor, id: int, action: str) -> View:
         assert visitor.user
-        with self._portal.changing(visitor.user, id, action) as change:
-            return change.request
+        return self._portal.permitted(visitor.user, id, action)
 
     def _amend_page(self, visitor: Visitor, _: Form, id: int) -> Response:
         request = self._permitted(visitor, id, "amend")
