@@ -231,3 +231,9 @@ def test_a_single_job_is_never_too_many():
     with pytest.raises(Rejected) as raised:
         submit("slurm", Replies(any=failure(SBATCH + "Invalid job array specification")))
     assert raised.type is Rejected
+
+
+@pytest.mark.parametrize("result", ["null", '"77"', '["77"]', '["77", "77"]', '["77", '])
+def test_drmaa_must_give_an_id_for_each_job(result):
+    with pytest.raises(NoAnswer):
+        submit("drmaa", Replies(any=f'answer: {{"result": {result}}}'), count=2)

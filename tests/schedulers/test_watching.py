@@ -251,3 +251,32 @@ def test_ten_thousand_jobs_take_a_few_calls_that_fit_on_a_command_line(name):
         assert len(call.calls) <= 3
         assert all(len(" ".join(argv)) < 128 * 1024 for argv in call.calls)
     assert set(re.findall(r"\d{12}", str([call.calls, call.inputs]))) == set(ids)
+
+
+@pytest.mark.parametrize(
+    ("name", "reply"),
+    [
+        ("pbs", full("7[x]", "F")),
+        ("torque", "<Job><job_state>C</job_state></Job>"),
+        ("lsf", '{"COMMAND": "bjobs", "RECORDS": null}'),
+        ("lsf", '{"COMMAND": "bjobs", "RECORDS": ["garbled"]}'),
+        ("drmaa", 'answer: {"result": [["7", "do'),
+        ("drmaa", "answer: {}"),
+        ("sge", "<job_info" * 300_000),
+    ],
+    ids=lambda it: it[:20],
+)
+def test_a_list_of_another_shape_is_no_answer(name, reply):
+    with pytest.raises(NoAnswer):
+        poll(name, ["7"], any=reply)
+
+
+def test_a_vast_array_of_somebody_elses_making_is_not_spelt_out():
+    jobs = poll("sge", qstat=engine_list((6, "qw", "99990-2000000000:1"), (7, "r", "")))
+    assert len(jobs) == 12
+
+
+def test_long_noise_takes_no_quadratic_time():
+    assert poll("slurm", squeue="7|" + "A" * 500_000) == {}
+    assert poll("htcondor", condor_q="\n" * 500_000) == {}
+    assert explain("sge", ["7"], qacct="==\na b" + " " * 500_000 + "c") == {}

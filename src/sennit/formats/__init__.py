@@ -80,9 +80,16 @@ def _read_json(file: str, content: str) -> Callable[..., Any]:
 
 
 def _read_xml(file: str, content: str) -> Callable[..., Any]:
-    from sennit.formats import galaxy, sums
+    from sennit.formats import galaxy, sums, text
 
-    return sums.read(file, content) if sums.is_sums(content) else galaxy.read(file)
+    if sums.is_sums(content):
+        return sums.read(file, content)
+    if text.root_tag(content) != "tool":
+        raise UsageError(
+            f"{file} is not a Galaxy tool or a SUMS job description: it begins with neither "
+            "<tool> nor <job>."
+        )
+    return galaxy.read(file)
 
 
 def _from_file(file: str, entry: str, sources: FrozenSources) -> Workflow:

@@ -25,7 +25,7 @@ def gpu_or_cpu(
 
 
 def _cards() -> list[cards.Card]:
-    with contextlib.suppress(OSError, subprocess.TimeoutExpired, ParseError):
+    with contextlib.suppress(OSError, subprocess.TimeoutExpired, ParseError, ValueError):
         xml = subprocess.run(["nvidia-smi", "-q", "-x"], capture_output=True, timeout=10).stdout
         return cards.granted(cards.parse(xml), os.environ, in_a_job=False)
     return []

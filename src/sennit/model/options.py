@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from sennit.model import rules
 from sennit.model.errors import UsageError, suggest
-from sennit.model.frames import ALL
+from sennit.model.frames import ALL, encode
 from sennit.model.units import parse_duration, parse_size
 
 _SINGLE, _UNORDERED = (str, Mapping), (set, frozenset)
@@ -185,6 +185,7 @@ OPTIONS = {
 }
 FILE_OPTIONS = frozenset({"inputs", "outputs", "stdin", "stdout", "stderr"})
 GPU_OPTIONS = frozenset({"gpus", "gpu_memory", "prefer_gpu", "gpu_wait", "cpu_fallback"})
+_SENT_AS_TEXT = frozenset({"cwd", "env", "scratch", "container", "scan", "prefer_gpu"})
 
 
 def parse_options(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -196,6 +197,10 @@ def parse_options(given: Mapping[str, Any]) -> dict[str, Any]:
         try:
             if value is not None:
                 options[name] = OPTIONS[name].parse(value)
+                if name in _SENT_AS_TEXT:
+                    encode(options[name])
+        except UnicodeEncodeError:
+            raise UsageError(f"The option {name} holds bytes that are not UTF-8.") from None
         except ValueError as wanted:
             found = "" if name == "env" else f", not {value!r:.80}"  # it may hold a secret
             raise UsageError(f"The option {name} must be {wanted}{found}.") from None

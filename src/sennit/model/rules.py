@@ -44,6 +44,8 @@ def parse_rule(value: Any) -> Rule:
         raise ValueError("a rule with a pattern")
     if not all(isinstance(given.get(key, ""), str) for key in _KEYS[:-1]):
         raise ValueError("a rule whose pattern, verdict, name and files are texts")
+    if isinstance(count := given.get("retries"), float) and count.is_integer():  # as JSON has it
+        given = {**given, "retries": int(count)}
     rule = Rule(**given)
     if rule.verdict not in (verdicts := get_args(Verdict)):
         raise ValueError(f"a rule whose verdict is one of {', '.join(verdicts)}")

@@ -3,10 +3,12 @@
 import re
 from datetime import timedelta
 from numbers import Real
+from typing import Any
 
-_SIZE = r"(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(?:i?b)?|b)"
+_NUMBER = r"(\d+(?:\.\d*)?|\.\d+)"
+_SIZE = rf"{_NUMBER}\s*(?:([kmgt])(?:i?b)?|b)"
 _CLOCK = r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)"
-_SPAN = r"(\d+\.?\d*|\.\d+)\s*([a-z]+)\s*"
+_SPAN = rf"{_NUMBER}\s*([a-z]+)\s*"
 _SECONDS = {
     word: seconds
     for seconds, words in {
@@ -22,30 +24,37 @@ _SECONDS = {
 
 def parse_size(value: object) -> int:
     """Bytes. A small bare number is refused: schedulers disagree on what it means."""
-    if isinstance(value, Real) and 2**20 <= float(value) < 2**63:
-        return int(float(value))
-    if isinstance(value, str) and (found := re.fullmatch(_SIZE, value.strip().lower())):
-        size = int(float(found[1]) * 1024 ** " kmgt".index(found[2] or " "))
-        if size:
-            return size
-    raise ValueError('a size with its unit, such as "500M" or "4G"')
+    size: Any = 0
+    if isinstance(value, Real) and not value < 2**20:
+        size = value
+    elif isinstance(value, str) and (found := re.fullmatch(_SIZE, value.strip().lower())):
+        size = float(found[1]) * 1024 ** " kmgt".index(found[2] or " ")
+    if not 1 <= size < 2**63:
+        raise ValueError('a size with its unit, such as "500M" or "4G"')
+    return int(size)
 
 
 def parse_duration(value: object) -> float:
     """Seconds. "10:00" is refused: it means minutes to Slurm and hours to LSF."""
+    seconds: Any = value
     if isinstance(value, timedelta):
-        value = value.total_seconds()
-    if isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) < 1e10:
-        return float(value)
-    if isinstance(value, str):
-        text = value.strip().lower()
-        if found := re.fullmatch(_CLOCK, text):
-            days, hours, minutes, seconds = (int(part or 0) for part in found.groups())
-            return float(((days * 24 + hours) * 60 + minutes) * 60 + seconds)
-        spans = re.findall(_SPAN, text)
-        if spans and not re.sub(_SPAN, "", text) and all(unit in _SECONDS for _, unit in spans):
-            return sum(float(number) * _SECONDS[unit] for number, unit in spans)
+        seconds = value.total_seconds()
+    elif isinstance(value, str):
+        seconds = _seconds_in(value.strip().lower())
+    is_number = isinstance(seconds, Real) and not isinstance(seconds, bool)
+    if is_number and 0 <= seconds < 1e10:
+        return float(seconds)
     raise ValueError('a duration such as "30s", "90m", "2h" or "01:30:00", or a number of seconds')
+
+
+def _seconds_in(text: str) -> float | None:
+    if found := re.fullmatch(_CLOCK, text):
+        days, hours, minutes, seconds = (float(part or 0) for part in found.groups())
+        return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+    spans = re.findall(_SPAN, text) if re.fullmatch(f"(?:{_SPAN})+", text) else []
+    if spans and all(unit in _SECONDS for _, unit in spans):
+        return sum(float(number) * _SECONDS[unit] for number, unit in spans)
+    return None
 
 
 def format_size(size: float) -> str:

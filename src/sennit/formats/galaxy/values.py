@@ -11,6 +11,7 @@ from galaxy.util import asbool, valid_chars
 from sennit.model.errors import UsageError, suggest
 
 WORK = "@SENNIT_WORK@"  # becomes a path without odd characters, since templates quote carelessly
+MOST_REPEATS = 10_000
 _ALIASES = {"fa": "fasta", "fna": "fasta", "fq": "fastq", "tsv": "tabular"}
 _PRESETS = {
     "default": "".join(valid_chars),
@@ -77,6 +78,7 @@ class Values:
     def __init__(self, given: Mapping[str, Any]) -> None:
         self._given, self._known = dict(flattened(given)), list[str]()
         self.files: dict[str, str] = {}  # the user's, by their paths under WORK
+        self._repeated = 0
 
     def take(self, name: str, *aliases: str) -> Any:
         self._known.append(name)
@@ -119,6 +121,9 @@ class Values:
         count = max((int(it[1]) + 1 for it in numbers if it), default=int(repeat.get("default", 0)))
         if count > int(repeat.get("max", count)):
             raise UsageError(f"{name} may be given at most {repeat.get('max')} times.")
+        self._repeated += max(count, least, 0)
+        if self._repeated > MOST_REPEATS:
+            raise UsageError(f"{name} is past the limit of {MOST_REPEATS:,} repeats in all.")
         return [self.of(repeat, f"{name}_{number}|") for number in range(max(count, least))]
 
     def _value(self, param: Any, name: str) -> Any:

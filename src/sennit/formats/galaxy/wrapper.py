@@ -36,6 +36,8 @@ class Wrapper:
         try:
             source: Any = get_tool_source(file)
             self._source, self._root = source, source.root
+        except SyntaxError as error:
+            raise UsageError(f"{self._file} cannot be read as a tool: {error.msg}.") from None
         except Exception as error:
             raise UsageError(f"{self._file} cannot be read as a tool: {headline(error)}") from None
         if self._root.tag != "tool" or self._root.find("command") is None:

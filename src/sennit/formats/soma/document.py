@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from sennit.formats.soma.computed import CLASSES, FUNCTIONS
+from sennit.formats.text import DEEPEST
 from sennit.model.errors import UsageError, suggest
 
 Flags = str | list[str] | None
@@ -110,7 +111,7 @@ class Document:
         self.file = file
         try:
             whole = msgspec.convert(untagged(parsed), _Whole, str_keys=True)
-        except (msgspec.ValidationError, RecursionError) as error:
+        except (msgspec.ValidationError, UnicodeEncodeError) as error:
             raise UsageError(f"{file} is not as Soma-workflow writes its files: {error}.") from None
         if whole.env_builder_code:
             raise UsageError(
@@ -185,9 +186,9 @@ class Document:
         uses: Counter[str] = Counter()
 
         def name_of(id: int, depth: int = 0) -> str:
-            if depth > 100:
+            if depth > DEEPEST:
                 raise UsageError(
-                    f"{self.file}: its groups hold each other, or are nested over 100 deep."
+                    f"{self.file}: its groups hold each other, or are nested over {DEEPEST} deep."
                 )
             if id not in names:
                 given = (self.jobs.get(id) or groups[id]).name or "job"

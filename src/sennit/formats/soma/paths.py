@@ -9,7 +9,7 @@ from sennit.model.errors import UsageError
 from sennit.model.layout import TEMPORARY, Layout
 from sennit.system import places
 
-_PARAMETER = re.compile(r"%\((.+?)\)[dsf]")
+_PARAMETER = re.compile(r"%\(([^()]+)\)[dsf]")
 
 
 def id_of(value: Any) -> Any:

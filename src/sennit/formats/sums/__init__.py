@@ -1,22 +1,20 @@
 """The job descriptions of SUMS, the STAR Unified Meta Scheduler."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
 from sennit.flow.node import Node
-
-_FIRST_TAG = re.compile(r"<!--.*?-->|<!ENTITY[^>]*>|<([A-Za-z][\w.-]*)", re.DOTALL)
-
-
-def is_sums(text: str) -> bool:
-    return next((it[1] for it in _FIRST_TAG.finditer(text) if it[1]), "").lower() == "job"
+from sennit.formats import text
 
 
-def read(file: str, text: str) -> Callable[..., Any]:
+def is_sums(content: str) -> bool:
+    return text.root_tag(content) == "job"
+
+
+def read(file: str, content: str) -> Callable[..., Any]:
     async def main(node: Node, /, **entities: str) -> None:
         from sennit.formats.sums.flow import add_jobs
 
-        add_jobs(node, file, text, entities)
+        add_jobs(node, file, content, entities)
 
     return main

@@ -15,7 +15,7 @@ GROUP = "sennit.catalogs"
 Row = Mapping[str, str]
 _CONDITION = re.compile(r"\s*([\w.]+)\s*(!=|!~|<=|>=|\[\]|==?|~|<|>)(.*)", re.DOTALL)
 _ORDERS = {"<": operator.lt, ">": operator.gt, "<=": operator.le, ">=": operator.ge}
-_RANGE = re.compile(r"(-?[^-]+)-(.+)")
+_RANGE = re.compile(r"(-?[^-]+)-(.+)", re.DOTALL)
 
 
 class Condition(NamedTuple):
@@ -52,16 +52,22 @@ def ranked(value: str) -> tuple[int, float, str]:
         return 1, 0, value.lower()
 
 
+def _is_number(value: str) -> bool:
+    return ranked(value)[0] == 0
+
+
+def _ends(value: str, sign: str) -> list[str]:
+    found = _RANGE.fullmatch(value) if sign == "[]" else None
+    return [end.strip() for end in found.groups()] if found else [value]
+
+
 def _test_for(condition: Condition) -> Callable[[str], bool]:
     _, sign, values = condition
     is_wanted = not sign.startswith("!")
     if sign.endswith("~"):
         return lambda it: any(part.lower() in it.lower() for part in values) is is_wanted
     if sign == "[]":
-        bounds = [
-            [ranked(end.strip()) for end in it.groups()]
-            for it in filter(None, map(_RANGE.fullmatch, values))
-        ]
+        bounds = [list(map(ranked, _ends(it, sign))) for it in values]
         return lambda it: any(low <= ranked(it) <= high for low, high in bounds)
     keys = set(map(ranked, values))
     if sign in _ORDERS:
@@ -73,24 +79,23 @@ class Table:
     """A catalogue in a CSV file."""
 
     def __init__(self, file: str) -> None:
-        self._file, content = file, text.read(file).lstrip("\n")
-        header = content.partition("\n")[0]
+        self._file, content = file, text.read(file)
+        header = content.lstrip().partition("\n")[0]
         reader = csv.reader(
             io.StringIO(content),
             delimiter=max(",;\t", key=header.count),
             skipinitialspace=True,
             strict=True,
         )
-        self._rows: list[dict[str, str]] = []
+        filled = (cells for cells in reader if any(map(str.strip, cells)))
         try:
-            self._fields = [it.strip().lower() for it in next(reader, [])]
-            if "path" not in self._fields or len(set(filter(None, self._fields))) < len(
-                list(filter(None, self._fields))
-            ):
+            self._fields = [it.strip().lower() for it in next(filled, [])]
+            named = list(filter(None, self._fields))
+            if "path" not in named or len(set(named)) < len(named):
                 raise csv.Error(
                     "its first line must name the columns, each once, and one of them path"
                 )
-            self._rows += (self._row(cells) for cells in reader if any(map(str.strip, cells)))
+            self._rows = list(map(self._row, filled))
         except csv.Error as error:
             raise UsageError(f"{file}:{max(1, reader.line_num)}: {error}.") from None
 
@@ -113,9 +118,21 @@ class Table:
             if (field := condition.field) not in fields:
                 cure = suggest(field, fields) or f" It has {', '.join(self._fields)}."
                 raise UsageError(f"The catalogue {self._file} has no column {field!r}.{cure}")
-            fitting = set(filter(_test_for(condition), {row[field] for row in rows}))
+            cells = {row[field] for row in rows}
+            self._check_numbers(condition, cells)
+            fitting = set(filter(_test_for(condition), cells))
             rows = [row for row in rows if row[field] in fitting]
         return rows
+
+    def _check_numbers(self, condition: Condition, cells: set[str]) -> None:
+        """A cell such as `1,200` or `n/a` would count as larger than any number."""
+        bounds = [end for it in condition.values for end in _ends(it, condition.operator)]
+        if condition.operator in (*_ORDERS, "[]") and all(map(_is_number, bounds)):
+            for cell in sorted(it for it in cells if it and not _is_number(it)):
+                raise UsageError(
+                    f"{self._file} has {cell!r:.80} in the column {condition.field}, which the "
+                    "query compares with a number. Write a plain number, or leave the cell empty."
+                )
 
 
 def open_catalogue(setting: str) -> Catalogue:

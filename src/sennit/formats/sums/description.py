@@ -1,5 +1,6 @@
 """What a job description says. Names may have any case, as they do in SUMS's own examples."""
 
+import contextlib
 import shlex
 from collections.abc import Callable
 from typing import NamedTuple
@@ -91,24 +92,22 @@ class Description:
         self._read_resources(job)
 
     def _read_resources(self, job: Element) -> None:
-        def amount(path: str, attribute: str = "") -> float:
-            element = job.find(f"resourceusage/{path}")
+        def amount(path: str, unit: str = "", attribute: str = "") -> float:
+            element = job.find(f"resourceusage/{path.lower()}")
             text = job.get(attribute, "0") if element is None else element.text or ""
-            try:
-                return float(text) if abs(float(text)) < 2**31 else float("x")
-            except ValueError:
-                name = path.rpartition("/")[2]
-                raise self._error(
-                    job if element is None else element, f"{name} must be a number, not {text!r}"
-                ) from None
+            with contextlib.suppress(ValueError):
+                if abs(float(text)) < 2**31:
+                    return float(text)
+            raise self._error(
+                job if element is None else element,
+                f"{path.rpartition('/')[2]} must be a plain number{unit}, not {text!r:.80}",
+            )
 
-        self.priority = round(amount("priority"))
-        megabytes = max(
-            amount("memory/minmemory", "minmemory"), amount("memory/maxmemory", "maxmemory")
-        )
-        self.memory = max(0, round(megabytes * 2**20))
-        self.seconds = max(0, amount("times/maxwalltime") * 3600)
-        self.storage = round(amount("storagespace/minstorage", "minstoragespace"))
+        self.priority = round(amount("Priority"))
+        sizes = (amount(f"Memory/{it}", " of MB", it.lower()) for it in ("MinMemory", "MaxMemory"))
+        self.memory = max(0, round(max(sizes) * 2**20))
+        self.seconds = max(0, amount("Times/MaxWallTime", " of hours") * 3600)
+        self.storage = round(amount("StorageSpace/MinStorage", " of MB", "minstoragespace"))
         try:
             self.shell = shlex.split(job.findtext("shell") or "")
         except ValueError as error:

@@ -3,7 +3,6 @@
 import functools
 import glob
 import os
-import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -17,7 +16,6 @@ from sennit.formats.sums.description import Description, Input, without_scheme
 from sennit.model.errors import UsageError
 
 _LOGICAL = ("lfn:", "logical:")
-_COUNTED = re.compile(r"(.*?)\s+(\d+)")
 
 
 class File(msgspec.Struct, gc=False, array_like=True, omit_defaults=True):
@@ -68,6 +66,8 @@ class Finder:
         if given.url.startswith(_LOGICAL):
             return self._resolved([File(given.url)], given)
         file = _named(given.url)
+        if not file.path:
+            raise UsageError(f"{given.url} names no file.")
         if not glob.has_magic(file.path):
             return [file]
         matches = sorted(glob.glob(file.path, root_dir=self._root))
@@ -77,14 +77,16 @@ class Finder:
 
     def _listed(self, path: str, given: Input) -> list[File]:
         files = []
-        for line in map(str.strip, text.read(path).split("\n")):
+        for number, line in enumerate(map(str.strip, text.read(path).split("\n")), 1):
             if not line or line[0] == "#":
                 continue
-            counted = line[-1].isdigit() and _COUNTED.fullmatch(line)
-            name = counted[1] if counted else line
+            words = line.rsplit(maxsplit=1) if line[-1].isdecimal() else []
+            name, count = words if len(words) == 2 and words[1].isdecimal() else (line, "")
             name = name[1:-1] if name[0] == name[-1] == '"' else name
             file = File(name) if name[:1] == "/" else _named(name)
-            file.events = int(counted[2][:18]) if counted else None
+            if not file.path:
+                raise UsageError(f"{path}:{number}: this line names no file.")
+            file.events = int(count[:18]) if count else None
             files.append(file)
         return self._resolved(files, given)
 

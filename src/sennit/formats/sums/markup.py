@@ -5,14 +5,17 @@ from collections.abc import Callable, Mapping
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
+from sennit.formats.text import DEEPEST, too_deep
 from sennit.model.errors import UsageError, suggest
 
 LARGEST = 16 << 20  # characters, with every entity expanded
-DEEPEST = 40  # entities within entities
 LINE = " line"  # the attribute in which an element has its line; no real one has a space
 _BUILT_IN = {"lt", "gt", "amp", "quot", "apos"}
 _REFERENCE = re.compile(r"&([A-Za-z_][\w.-]*);")
-_ASIDE = re.compile(r"<!--.*?-->|<!\[CDATA\[.*?]]>", re.DOTALL)
+_ANY_REFERENCE = re.compile(r"&([^&;]+);")
+# One that is never closed runs to the end, or each later opening would be searched from anew.
+_COMMENT = r"<!--.*?(?:-->|\Z)"
+_ASIDE = re.compile(rf"{_COMMENT}|<!\[CDATA\[.*?(?:]]>|\Z)", re.DOTALL)
 _DECLARED = re.compile(r"<!ENTITY\s+([\w.-]+)")
 _PROLOGUE = re.compile(r"(<\?xml.*?\?>)?((?:\s|<!--.*?-->)*+<!DOCTYPE\s[^\[>]*)?", re.DOTALL)
 
@@ -38,7 +41,7 @@ def parse(file: str, text: str, given: Mapping[str, str], warn: Callable[[str], 
 
 def entities(text: str) -> dict[str, str | None]:
     """Those that a template uses, each with its value in the DOCTYPE if it has one."""
-    bare = re.sub(r"(?s)<!--.*?-->", "", text)
+    bare = re.sub(_COMMENT, "", text, flags=re.DOTALL)
     declared = {
         it[0]: it[2]
         for it in reversed(re.findall(r"""(?s)<!ENTITY\s+([\w.-]+)\s+(["'])(.*?)\2""", bare))
@@ -102,10 +105,11 @@ class _Reader:
         self._file, self.text, self._skipped = file, text, skipped
         self._values: dict[str, str] = {}
         self._sizes: dict[str, int] = {}
+        self._depth = 0
         self.builder, self.parser = TreeBuilder(), expat.ParserCreate("utf-8")
         parser = self.parser
         parser.StartElementHandler = self._start
-        parser.EndElementHandler = lambda tag: self.builder.end(tag.lower())
+        parser.EndElementHandler = self._end
         parser.CharacterDataHandler = self.builder.data
         parser.StartDoctypeDeclHandler = lambda _, system, public, __: self._refuse_if(
             system or public
@@ -115,8 +119,15 @@ class _Reader:
         parser.EndDoctypeDeclHandler = self._check_size
 
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
+        self._depth += 1
+        if self._depth > DEEPEST:
+            raise too_deep(self._file)
         line = str(self.parser.CurrentLineNumber + self._skipped)
         self.builder.start(tag.lower(), attributes | {LINE: line})
+
+    def _end(self, tag: str) -> None:
+        self._depth -= 1
+        self.builder.end(tag.lower())
 
     def _declare(self, name: str, is_parameter: bool, value: str | None, *_: object) -> None:
         self._refuse_if(is_parameter or value is None)
@@ -139,7 +150,7 @@ class _Reader:
             raise UsageError(
                 f"{self._file}: its entities hold each other, or are nested too deeply."
             )
-        names = [it for it in _REFERENCE.findall(text) if it in self._values]
+        names = [it for it in _ANY_REFERENCE.findall(text) if it in self._values]
         for name in names:
             if name not in self._sizes:
                 self._sizes[name] = self._size_of(self._values[name], depth + 1)

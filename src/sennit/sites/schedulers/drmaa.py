@@ -18,18 +18,28 @@ cannot say why a job waits or why it was killed.
 """
 
 import json
+import re
 import shlex
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Generic, TypeVar
+
+import msgspec
 
 from sennit.sites.schedulers import translating
 from sennit.sites.schedulers.base import Busy, Call, Job, NoAnswer, Rejected, Request, TooMany
 from sennit.sites.schedulers.sge import GridEngine
 
+T = TypeVar("T")
 _REFUSALS = {"Busy": Busy, "Rejected": Rejected, "TooMany": TooMany}
 # Grid Engine's library needs more thread-local storage than a running program can be given.
 _ROOM_FOR_THE_LIBRARY = {"GLIBC_TUNABLES": "glibc.rtld.optional_static_tls=16384"}
+
+
+class _Answer(msgspec.Struct, Generic[T]):
+    result: T | None = None
+    kind: str = ""  # of the error
+    error: str = ""
 
 
 class Drmaa:
@@ -61,41 +71,45 @@ class Drmaa:
             for flag in translating.option_flags(request, self.options, name)
         ]
         native = shlex.join([*flags, *request.native])
-        answer = _ask(call, "submit", request.token, request.script, request.count, native)
-        if "error" in answer:
-            raise _REFUSALS.get(answer["kind"], NoAnswer)(answer["error"])
-        return list(answer["result"])
+        arguments = request.token, request.script, request.count, native
+        answer = _ask(call, "submit", arguments, list[str])
+        if answer.result is None:
+            raise _REFUSALS.get(answer.kind, NoAnswer)(answer.error)
+        if len(set(filter(None, answer.result))) != request.count:
+            raise NoAnswer(f"DRMAA gave the ids {answer.result!r:.200} for {request.count} jobs")
+        return list(answer.result)
 
     def poll(self, ids: Sequence[str], call: Call) -> list[Job]:
-        return [_job(id, word) for id, word in self._about(ids, "poll", call)]
+        if not ids:
+            return []
+        answer = _ask(call, "poll", ids, list[tuple[str, str]])
+        if answer.result is None:
+            raise NoAnswer(answer.error)
+        return [_job(id, word) for id, word in answer.result]
 
     def explain(self, ids: Sequence[str], call: Call) -> list[Job]:
         return []  # only the session that submitted a job may wait for it
 
     def cancel(self, ids: Sequence[str], call: Call) -> None:
-        self._about(ids, "cancel", call)
-
-    def _about(self, ids: Sequence[str], action: str, call: Call) -> Any:
-        answer = _ask(call, action, *ids) if ids else {"result": []}
-        if "error" in answer:
-            raise NoAnswer(answer["error"])
-        return answer["result"]
+        if ids and (answer := _ask(call, "cancel", ids, Any)).kind:
+            raise NoAnswer(answer.error)
 
 
-def _ask(call: Call, action: str, *arguments: object) -> Any:
+def _ask(call: Call, action: str, arguments: Sequence[object], result: Any) -> _Answer[Any]:
     """A call into the library can neither be interrupted nor survived if it crashes, so each
     session is a process of its own."""
     argv = [sys.executable, "-P", "-m", f"{__name__}_session", action]
-    reply = call(argv, stdin=json.dumps(arguments), env=_ROOM_FOR_THE_LIBRARY)
-    answer = translating.only_match(r"^answer: (.*)$", reply)
-    if not answer:
-        raise NoAnswer(reply.words)
-    return json.loads(answer)
+    reply = call(argv, stdin=json.dumps(list(arguments)), env=_ROOM_FOR_THE_LIBRARY)
+    line = translating.only_match(r"^answer: (.*)$", reply)
+    try:
+        return msgspec.json.decode(line or "", type=_Answer[result])
+    except msgspec.DecodeError:
+        raise NoAnswer(reply.words) from None
 
 
 def _job(id: str, word: str) -> Job:
     task = id.partition(".")[2]
-    job = Job(id, "running", index=int(task) - 1 if task.isdigit() else 0)
+    job = Job(id, "running", index=int(task) - 1 if re.fullmatch(translating.NUMBER, task) else 0)
     if word in ("done", "failed"):
         return job._replace(state="ended", reason=word)
     if word.endswith("on_hold"):

@@ -27,7 +27,9 @@ _COMPLAINTS = translating.Complaints(
 )
 _COLUMNS = "ClusterId ProcId JobStatus HoldReasonCode JobBatchName".split()
 _REASONS = ["HoldReason", "RemoveReason", "LastRejMatchReason"]
-_ROW = re.compile(r"^\s*(\d+)\t(\d+)\t(\d+)\t(\w+)\t([^\t\n]*)\t(.*)$", re.MULTILINE)
+_ROW = re.compile(
+    rf"^[ \t]*(\d+)\t({translating.NUMBER})\t(\d+)\t(\w+)\t([^\t\n]*)\t(.*)$", re.MULTILINE
+)
 _HOLD_CAUSES: dict[str, Cause] = {"34": "memory", "46": "timeout", "47": "timeout"}
 _HELD_ON_PURPOSE = ("1", "15")  # by condor_hold, or submitted on hold
 _HELD_WHILE_SPOOLING = "16"

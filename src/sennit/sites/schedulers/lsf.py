@@ -14,6 +14,8 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+import msgspec
+
 from sennit.model.states import Cause
 from sennit.sites.schedulers import translating
 from sennit.sites.schedulers.base import Call, Job, NoAnswer, Request
@@ -36,6 +38,15 @@ _CAUSES: dict[Cause, str] = {
     "preempted": r"TERM_(PREEMPT|WINDOW|LOAD)|preemption|run window|load exceeds",
     "lost": r"TERM_(ZOMBIE|REMOVE_HUNG_JOB|PRE_EXEC_FAIL)|LSF is not available|hung|pre-exec",
 }
+
+
+class _Record(msgspec.Struct, rename="upper"):
+    jobid: str = ""
+    jobindex: int | str = 0
+    stat: str = ""  # there is none for a job that was not found
+    job_name: str = ""
+    exit_reason: str = ""
+    pend_reason: str = ""
 
 
 class Lsf:
@@ -82,8 +93,9 @@ class Lsf:
             try:
                 # Not strict, because a reason can hold a raw line break.
                 document, _ = json.JSONDecoder(strict=False).raw_decode(reply.stdout, start.start())
-                return [_job(record) for record in document["RECORDS"] if "STAT" in record]
-            except (ValueError, KeyError):
+                records = msgspec.convert(document["RECORDS"], list[_Record])
+                return [_job(record) for record in records if record.stat]
+            except (ValueError, KeyError, msgspec.ValidationError):
                 pass
         elif re.search(r"^No (unfinished )?job found", f"{reply.stdout}\n{reply.stderr}", re.M):
             return []
@@ -98,13 +110,13 @@ class Lsf:
         _COMPLAINTS.about_jobs(["bkill"], singles + elements, call)
 
 
-def _job(record: Mapping[str, str]) -> Job:
-    job = Job(record["JOBID"], "running", record.get("JOB_NAME", ""))
-    if index := int(record.get("JOBINDEX") or 0):  # an element is named "name[4]"
+def _job(record: _Record) -> Job:
+    job = Job(record.jobid, "running", record.job_name)
+    if index := int(record.jobindex or 0):  # an element is named "name[4]"
         job = Job(f"{job.id}[{index}]", "running", job.token.partition("[")[0], index - 1)
-    word, waiting = record["STAT"], " ".join(record.get("PEND_REASON", "").split())
+    word, waiting = record.stat, " ".join(record.pend_reason.split())
     if word in ("DONE", "EXIT", "POST_DONE", "POST_ERR"):
-        reason = record.get("EXIT_REASON") or word
+        reason = record.exit_reason or word
         causes = (cause for cause, pattern in _CAUSES.items() if re.search(pattern, reason))
         return job._replace(state="ended", reason=reason, cause=next(causes, None))
     if word == "PSUSP" or (word == "PEND" and "never satisfied" in waiting):

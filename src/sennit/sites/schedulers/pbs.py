@@ -120,7 +120,9 @@ class Pbs:
             yield part.partition("\n")[0].strip(), dict(attributes)
 
     def _job(self, id: str, own: Attributes, array: Attributes) -> Job:
-        index = int(id.partition("[")[2].rstrip("]") or 0)
+        if not (found := re.fullmatch(rf"\d+(?:\[({translating.NUMBER})\])?", id)):
+            raise NoAnswer(f"qstat lists {id!r:.80}, which is no job's id")
+        index = int(found[1] or 0)
         job = Job(id, "running", self._token(own.get("Job_Name", ""), id), index)
         letter, comment = own.get("job_state", ""), own.get("comment", "")
         if letter in ("F", "X", "C"):

@@ -77,9 +77,9 @@ class GridEngine:
     def poll(self, ids: Sequence[str], call: Call) -> list[Job]:
         # "-s a" overrides any filter in the user's .sge_qstat.
         reply = call(["qstat", "-xml", "-s", "a", "-u", translating.user()])
-        document = re.search(r"<job_info.*</job_info>", translating.output(reply), re.DOTALL)
+        inside = translating.output(reply).partition("<job_info")[2].rpartition("</job_info>")[0]
         try:
-            rows = ElementTree.fromstring(document[0] if document else "").iter("job_list")
+            rows = ElementTree.fromstring(f"<job_info{inside}</job_info>").iter("job_list")
         except ElementTree.ParseError:
             raise NoAnswer(f"qstat gave no list of jobs: {reply.words[:200]}") from None
         jobs = [job for row in rows for job in _listed(row)]
@@ -96,7 +96,9 @@ class GridEngine:
         with contextlib.suppress(NoAnswer):
             text = translating.output(call(["qacct", "-o", translating.user(), *which]))
             for record in re.split(r"^=+$", text, flags=re.MULTILINE)[1:]:
-                job = _accounted(dict(re.findall(r"^(\w+) +(.*?) *$", record, re.MULTILINE)))
+                job = _accounted(
+                    {key: it.strip() for key, it in re.findall(r"(?m)^(\w+) (.*)", record)}
+                )
                 found[job.id] = job
         return [found[id] for id in ids if id in found]
 
@@ -145,8 +147,9 @@ def _accounted(record: Mapping[str, str]) -> Job:
     job = Job(record.get("jobnumber", ""), "ended", record.get("jobname", ""))
     reason = words or f"exit status {record.get('exit_status', '?').partition(' ')[0]}"
     job = job._replace(reason=reason, cause=None if code == "0" else _cause(code, words, record))
-    task = record.get("taskid", "")
-    return job._replace(id=f"{job.id}.{task}", index=int(task) - 1) if task.isdigit() else job
+    if re.fullmatch(translating.NUMBER, task := record.get("taskid", "")):
+        return job._replace(id=f"{job.id}.{task}", index=int(task) - 1)
+    return job
 
 
 def _cause(code: str, words: str, record: Mapping[str, str]) -> Cause | None:

@@ -44,7 +44,7 @@ _IN_PLAIN_WORDS = {
     "PartitionConfig": "PartitionConfig (more time, CPUs or memory than the partition allows)",
 }
 _HELD_BY_A_FAULT = re.compile(r"failed.requeued.held|JobHoldMaxRequeue")
-_ROW = re.compile(r"^ *(\d+)(?:_(\d+|\[[^]|]*\]?))?\|([A-Z_]+)([^|\n]*)\|([^|\n]*)\|(.*)$", re.M)
+_ROW = re.compile(r"^ *(\d+)(?:_(\d+|\[[^]|]*\]?))?\|([A-Z_]++)([^|\n]*)\|([^|\n]*)\|(.*)$", re.M)
 _COMPLAINTS = translating.Complaints(
     unsure=r"timed out|Zero Bytes|(send|receive|shutdown) failure|Connection reset"
     r"|Unexpected message|Communication connection failure",

@@ -20,6 +20,8 @@ from sennit.sites.schedulers.base import (
     Unfamiliar,
 )
 
+NUMBER = "[0-9]{1,18}"  # in a job's id
+_LAST_INDEX = 100_000  # above every `largest_array`
 _LONGEST_LINE = 100_000  # characters; Linux allows 128 KiB for one argument
 
 
@@ -95,11 +97,12 @@ def batches(words: Iterable[str]) -> Iterator[list[str]]:
 
 
 def expand(ranges: str) -> list[int]:
-    """The numbers in `3-9:2,12`."""
+    """The numbers in `3-9:2,12`, as far as one of our arrays could have them."""
+    spans = re.findall(rf"({NUMBER})(?:-({NUMBER})(?::(?!0)({NUMBER}))?)?", ranges)
     return [
         number
-        for first, last, step in re.findall(r"(\d+)(?:-(\d+)(?::([1-9]\d*))?)?", ranges)
-        for number in range(int(first), int(last or first) + 1, int(step or 1))
+        for first, last, step in spans
+        for number in range(int(first), min(int(last or first), _LAST_INDEX) + 1, int(step or 1))
     ]
 
 
@@ -123,7 +126,7 @@ def in_ranges(ids: Iterable[str], separator: str) -> tuple[list[str], dict[str, 
 
 def only_match(pattern: str, reply: Reply) -> str | None:
     """The pattern's group, if the lines that match agree on it. Anything else is a banner."""
-    found = set(re.findall(pattern, reply.stdout, re.MULTILINE))
+    found = set(re.findall(pattern, reply.stdout, re.MULTILINE | re.ASCII))
     return found.pop() if len(found) == 1 else None
 
 
