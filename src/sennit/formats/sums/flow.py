@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 
 from sennit.flow.node import Declared, Node
 from sennit.flow.scripts import Scripts
-from sennit.formats.sums import inputs, markup, request, scripts
+from sennit.formats.sums import dividing, inputs, markup, request, scripts
 from sennit.formats.sums.description import MOST_JOBS, Description
 from sennit.formats.sums.inputs import File
 from sennit.model.errors import UsageError
@@ -49,7 +49,7 @@ def _planned(node: Node, job: Description, is_gone: bool) -> request.Request:
     plan = before.with_files(
         finder.find(job.inputs),
         repr(limits) if job.inputs else "",
-        lambda some: inputs.divide(some, job, finder.fields, tree.notice),
+        lambda some: dividing.divide(some, job, finder.fields, tree.notice),
     )
     plan.jobs = plan.jobs if job.inputs else [[]] * (job.processes or 1)
     if len(plan.jobs) > MOST_JOBS:
@@ -94,9 +94,7 @@ class _Translation:
         self._variables["FILELIST_ALL"] = self._write(job.lists_in, 0, name, lambda: everything)
         for number in self._numbers:
             self._add(number, shared, version)
-        if (data := self._plan.encode() if tree.is_real else None) != tree.history.kept.get(
-            request.KEY
-        ) and data:
+        if tree.is_real and (data := self._plan.encode()) != tree.history.kept.get(request.KEY):
             tree.record(Kept(request.KEY, data))
 
     def _write(self, location: str, number: int, name: str, text: Callable[[], str]) -> str:
