@@ -110,6 +110,8 @@ class Values:
 
     def _case(self, conditional: Any, prefix: str) -> dict[str, Any]:
         found = self.of(conditional.findall("param"), prefix)
+        if len(found) != 1:
+            raise UsageError(f"the conditional {prefix[:-1]} needs one <param>, to choose by.")
         [chosen] = found.values()
         words = {str(chosen), *([str(chosen.is_on).lower()] if isinstance(chosen, Flag) else [])}
         cases = [it for it in conditional.findall("when") if it.get("value") in words]
@@ -199,6 +201,8 @@ def _selected(param: Any, given: Any, is_optional: bool) -> Any:
         raise ValueError(f"must be one of {', '.join(map(repr, choices))}, not {value!r}")
     if is_several:
         return Several(chosen)
+    if not (choices or is_optional):
+        raise ValueError("has no <option> to choose")
     return chosen[0] if chosen else flag("None", False) if is_optional else next(iter(choices))
 
 

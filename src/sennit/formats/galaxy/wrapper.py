@@ -18,6 +18,7 @@ _UNSUPPORTED = (
     "code command[@interpreter] outputs/collection outputs/output outputs/data/discover_datasets "
     "configfiles/inputs configfiles/file_sources entry_points parallelism"
 )
+_MALFORMED = (ValueError, TypeError, AttributeError, ArithmeticError, re.error)
 _FATAL = 3  # Galaxy's level of error
 # The work is done beside the outputs, and reached through a link whose path is plain.
 _BEGINNING = """\
@@ -63,6 +64,11 @@ class Wrapper:
                 command, options["cpu_fallback"] = on_gpu, command
         except UsageError as error:
             raise UsageError(f"{self._file}: {error}") from None
+        except _MALFORMED as error:
+            raise UsageError(
+                f"{self._file} has a missing or wrong value ({error!s:.200}). "
+                "Check it with `planemo lint`."
+            ) from None
         own = re.findall(rf"{WORK}/tool/([\w./+-]+)", command + options.get("cpu_fallback", ""))
         scripts = [path for it in own if os.path.isfile(path := f"{self._folder}/{it}")]
         files = {name: file for name, (_, file) in outputs.items()}
@@ -98,7 +104,7 @@ class Wrapper:
             ("cuda_device_count_min", "gpus", 1),
             ("gpu_memory_min", "gpu_memory", 1 << 20),
         ]:
-            if not re.fullmatch(r"\d+(\.\d+)?", amount := amounts.get(kind, "0")):
+            if not re.fullmatch(r"\d{1,12}(\.\d+)?", amount := amounts.get(kind, "0")):
                 raise UsageError(f"the expression in the resource {kind} is not supported.")
             options |= {option: -int(-float(amount) * unit // 1)} if float(amount) else {}
         for it in self._root.findall("requirements/requirement[@type='compute']"):
