@@ -55,7 +55,7 @@ def say(text: str) -> None:
 def serve(home: Home, options: Options) -> None:
     """Until SIGTERM or Ctrl-C, upon which it stops its atoms and hands them over."""
     home.read()  # a newer Sennit's directory is not even claimed
-    files.make_folder(home.state)
+    home.make()
     try:
         held = lease.Lease(home.state, say)
     except RunBusy:

@@ -78,7 +78,8 @@ class Engines:
             return
         try:
             files.remove(reports.file_of(home, atom, "report"))
-            with open(reports.file_of(home, atom, "log"), "wb") as log:
+            files.remove(log_file := reports.file_of(home, atom, "log"))
+            with open(files.open_to_append(log_file), "wb") as log:
                 child = subprocess.Popen(
                     spawning.module_command(sys.executable, "agent.engine", home.root, atom),
                     stdin=subprocess.PIPE,

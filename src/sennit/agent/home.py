@@ -16,7 +16,7 @@ from sennit.agent.knowledge import Knowledge
 from sennit.agent.punctuality import Watch
 from sennit.model.errors import UsageError
 from sennit.store import lease
-from sennit.system import files
+from sennit.system import files, trust
 
 T = TypeVar("T")
 FORMAT = 1
@@ -115,6 +115,14 @@ class Home(NamedTuple):
     def is_running(self) -> bool:
         return lease.living_owner(self.state) is not None
 
+    def make(self) -> None:
+        for folder in (self.state, self.atoms):
+            trust.make_below(self.root, os.path.basename(folder))
+
+    def check(self) -> None:
+        """Before acting on it. Git runs what its mirror's settings name."""
+        trust.check_below(self.root, os.path.basename(self.state))
+
     def at(self, *parts: str) -> str:
         return os.path.join(self.state, *parts)
 
@@ -134,6 +142,7 @@ class Home(NamedTuple):
 
     def post(self, request: Request) -> str:
         """The agent removes the file once it has stored what came of it."""
+        self.check()
         save(file := self.at("requests", f"{time.time_ns()}-{os.urandom(4).hex()}"), request)
         with contextlib.suppress(OSError):  # it also looks by itself
             bell = os.open(self.at("bell"), os.O_WRONLY | os.O_NONBLOCK)

@@ -22,6 +22,7 @@ class GitError(SennitError):
 
 class Repository:
     def __init__(self, home: Home) -> None:
+        home.check()
         self._home, self._mirror = home, home.at("mirror.git")
 
     def _git(self, *arguments: str, **variables: str) -> str:

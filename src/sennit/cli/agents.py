@@ -65,7 +65,7 @@ def agent(
     from sennit.agent import daemon, wire
     from sennit.agent.home import Home
     from sennit.client import starting
-    from sennit.system import processes
+    from sennit.system import processes, trust
 
     if not shutil.which("git"):
         raise UsageError("An agent needs git. Install it.")
@@ -74,6 +74,7 @@ def agent(
     if name is not None and not (0 < len(name.strip()) <= 100 and name.isprintable()):
         raise UsageError("--name takes a text of 1 to 100 characters, on one line.")
     root = starting.make_launch("main", {"dir": dir, "jobs": options["jobs"]}).layout.root
+    trust.check(key)
     address, secret = wire.parse_address(listen, "--listen"), wire.read_key(key)
     if os.stat(key).st_mode & 0o044:
         daemon.say(f"Others may read the key, and so launch atoms. Mend that: chmod 600 {key}")

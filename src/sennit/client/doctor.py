@@ -26,6 +26,7 @@ from sennit.model.units import format_duration
 from sennit.sites import choosing, schedulers
 from sennit.sites.schedulers.base import NoAnswer
 from sennit.sites.schedulers.calling import Caller
+from sennit.system import files, trust
 
 _CURES = {
     "exit": "Correct the site's `setup`, `python` or `launcher` in sennit.toml.",
@@ -44,7 +45,8 @@ def examine(dir: Folder, name: str, patience: float, say: Callable[[str], None])
     if site:
         _ask(site)
         say(f"{site.scheduler} answers.")
-    os.makedirs(root, exist_ok=True)
+    files.make_folder(root)
+    trust.check_folder(root)
 
     def attempt(probe: Callable[[], Any], **options: Any) -> tuple[Any, View]:
         layout = Layout(tempfile.mkdtemp(prefix="sennit-doctor-", dir=root), "doctor")

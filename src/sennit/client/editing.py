@@ -21,7 +21,7 @@ from sennit.model.records import Finished, Param, Record
 from sennit.model.states import TASKS
 from sennit.model.units import plural, some
 from sennit.store import lease
-from sennit.system import files, machine
+from sennit.system import files, machine, trust
 
 
 @contextlib.contextmanager
@@ -48,6 +48,7 @@ def _refuse_if_running(history: History) -> None:
 @contextlib.contextmanager
 def _reading(run: Run) -> Iterator[tuple[History, Callable[[], None]]]:
     """A run's history, and a check that nobody has owned the run since."""
+    trust.check_state(*run.layout)
     before = lease.latest(run.layout.state)[0]
 
     def check() -> None:

@@ -18,7 +18,7 @@ from sennit.model.sites import LOCAL
 from sennit.model.states import CAUSES, STATES
 from sennit.store import lease, mailbox, summary
 from sennit.store.mailbox import Request
-from sennit.system import files
+from sennit.system import files, trust
 
 if TYPE_CHECKING:
     from sennit.client.board import Board
@@ -88,6 +88,8 @@ class Run:
                 brief.message = "Its engine has died. `sennit run` goes on from here."
         if not owner and (chain := self.chain()):
             brief.state, brief.message = chain.between_engines() or (brief.state, brief.message)
+        elif not owner and brief.state == "stopped" and files.listing(self.layout.at(SUBMITTED)):
+            brief.message = "It was submitted. Only its owner can see whether a job waits."
         return View(
             state=brief.state,
             counts=brief.counts,
@@ -211,6 +213,7 @@ class Run:
 
     def stop(self) -> View:
         """End the run and its tasks, also those that a dead engine left, and wait for that."""
+        trust.check_state(*self.layout)
         if chain := self.chain():
             chain.forbid()
         if self._request(Request("stop")):
@@ -292,6 +295,7 @@ class Run:
 
     def _request(self, request: Request) -> bool:
         """False if there is no engine to take it."""
+        trust.check_state(*self.layout)
         pulse = lease.Pulse(self.layout.state)
         if not pulse.is_beating():
             return False
@@ -361,6 +365,7 @@ class Run:
         """The workflow, cores and site with which it can be resumed."""
         from sennit.client import starting
 
+        trust.check_state(*self.layout)
         if self.chain():
             raise UsageError(
                 f"The run {self.name} was submitted, and would now run on this machine. "

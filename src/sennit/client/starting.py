@@ -24,7 +24,7 @@ from sennit.model.layout import Layout, within
 from sennit.model.options import parse_options
 from sennit.model.records import Param
 from sennit.model.sites import LOCAL
-from sennit.system import places, spawning
+from sennit.system import places, spawning, trust
 
 if TYPE_CHECKING:
     from sennit.engine.preview import Plan
@@ -128,7 +128,7 @@ def source_of(layout: Layout, history: History) -> str | None:
 
 def _kept(source: formats.Source, layout: Layout) -> dict[str, bytes]:
     file = "" if callable(source) else formats.file_of(source)
-    if not file or os.path.exists(file) or not os.path.isdir(layout.state):
+    if not file or os.path.exists(file) or not trust.check_state(*layout):
         return {}
     if file in (texts := keeping.texts(layout, Run(layout).history())):
         warn(f"{layout.relative(file)} is gone, so this goes by the copy that the run has kept.")
@@ -138,6 +138,7 @@ def _kept(source: formats.Source, layout: Layout) -> dict[str, bytes]:
 @contextlib.contextmanager
 def loaded(source: formats.Source, launch: Launch) -> Iterator[Workflow]:
     root, client = launch.layout.root, launch.client
+    trust.check_state(*launch.layout)
     if not launch.submitted:
         found = settings.Settings(formats.file_of(source), root, launch.agent and launch.agent.dir)
         launch.ask_above, launch.sites, launch.gpus = found.ask_above, found.sites, found.gpus

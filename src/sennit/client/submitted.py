@@ -20,7 +20,7 @@ from sennit.sites.schedulers.base import Busy, Job, NoAnswer, Rejected
 from sennit.sites.schedulers.calling import Caller
 from sennit.sites.submitting import explain_rejection, request_for
 from sennit.store import lease
-from sennit.system import files
+from sennit.system import files, trust
 
 PATIENCE = 5.0  # seconds between tries, in multiples of the site's `poll`
 
@@ -41,7 +41,11 @@ class Chain:
     @classmethod
     def of(cls, layout: Layout) -> "Chain | None":
         chains = (cls(layout, token) for token in files.listing(layout.at(SUBMITTED)))
-        return next((it for it in chains if os.path.exists(f"{it.folder}/record")), None)
+        return next((it for it in chains if it.is_ours), None)
+
+    @property
+    def is_ours(self) -> bool:
+        return trust.is_usable(*self.layout, SUBMITTED, self.token, "record")
 
     def read(self) -> Submitted:
         return msgspec.json.decode(Path(self.folder, "record").read_bytes(), type=Submitted)

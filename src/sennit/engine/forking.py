@@ -27,10 +27,10 @@ def fork(
     refuse_unless_empty(root)
     _refuse_shared_outputs(parent, history)
     edit = rewinding.rewind(parent, history, pattern, params)
-    os.makedirs(os.path.dirname(root), exist_ok=True)
+    files.make_folder(os.path.dirname(root))
     draft = Layout(_new_draft(root), parent.name)
     try:
-        os.mkdir(draft.root)
+        os.mkdir(draft.root, 0o755)
         copying.copy_contents(parent.root, history, draft.root, skip=root)
         files.make_folder(draft.state)
         copying.copy_state(parent, draft)

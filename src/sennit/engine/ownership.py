@@ -12,7 +12,7 @@ from sennit.engine.ledger import Ledger
 from sennit.model.errors import StorageError
 from sennit.model.frames import Capacity, Released
 from sennit.model.launch import Launch
-from sennit.model.layout import Layout
+from sennit.model.layout import STATE_FOLDER, Layout
 from sennit.model.records import Attempt, Hashed, Placed, Restoring
 from sennit.model.sites import ALLOCATION, AT_SITE, LOCAL, site_of
 from sennit.model.states import RunState
@@ -20,7 +20,7 @@ from sennit.sites.base import Books
 from sennit.sites.group import Sites
 from sennit.store import journal, lease, summary
 from sennit.store.versions import Change, Versions
-from sennit.system import machine
+from sennit.system import machine, trust
 
 COMPACT_ABOVE = 10_000  # records, and only if most of them are superseded
 RECHECK = 0.02  # seconds; a lease is lost only by a pause that is thousands of times longer
@@ -163,6 +163,8 @@ def own(
     layout: Layout, notify: Callable[[str], None], launch: Launch | None = None
 ) -> Iterator[Ownership]:
     with contextlib.ExitStack() as stack:
+        with journal.reporting(layout.state):
+            trust.make_below(layout.root, STATE_FOLDER, layout.name)
         with contextlib.suppress(FileNotFoundError):  # a newer Sennit's run is not even claimed
             journal.check_header(journal.current_file(layout.state) or "")
         with journal.reporting(layout.state):

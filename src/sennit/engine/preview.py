@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from sennit.core.history import success
+from sennit.core.history import History, success
 from sennit.core.staleness import NOT_RUN
 from sennit.engine import homing, merging
 from sennit.engine.disk import Unread
@@ -25,7 +25,7 @@ from sennit.model.frames import UNKNOWN
 from sennit.model.launch import Launch
 from sennit.model.records import EPOCH, Attempt, Recipe, Retired
 from sennit.model.states import FINISHED, TASKS
-from sennit.system import machine
+from sennit.system import machine, trust
 from sennit.system.tracebacks import flow_error, place
 
 # Seconds that a dry run waits for sleeping flows: with no task in its plan, and with some.
@@ -232,7 +232,7 @@ def preview(launch: Launch, workflow: Workflow) -> Plan:
 
 def _rehearse(launch: Launch, workflow: Workflow, retired: list[str]) -> tuple[Plan, list[str]]:
     """Also returns the nodes that it would retire, of those that declare files."""
-    history, _ = read_history(launch.layout)
+    history = read_history(launch.layout)[0] if trust.check_state(*launch.layout) else History()
     history.apply([Retired(retired)])
     for file in history.restoring:  # a command was killed, and a real run would finish its job
         history.apply([msgspec.structs.replace(history.placed[file], digest=UNKNOWN)])

@@ -53,9 +53,12 @@ sennit_index="{scheduler.job_index}"
 sennit_job="{scheduler.job_id}"
 sennit_host="{scheduler.job_host}"
 cd "$sennit_folder" || exit
+sennit_umask=$(umask); umask go-w
 exec </dev/null >>"$sennit_index.log" 2>&1
+umask "$sennit_umask"
 {login}
 sennit_fail() {{
+    umask go-w
     echo "$1 $2 $sennit_host" >"$sennit_folder/$sennit_index.failed"
     touch "$sennit_folder/../{NEWS}/{token}.$sennit_index" 2>/dev/null
     exit 1

@@ -12,9 +12,10 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from sennit.model.errors import UsageError
 from sennit.model.frames import ABSENT, FOLDER, UNKNOWN, Content, Ended, Files, Start
 from sennit.model.layout import Layout, within
-from sennit.system import content, files
+from sennit.system import content, files, trust
 
 PAUSES = (0.5, 1, 2, 4, 8)  # seconds before each further try of a copy
 LONGEST_SAVED = 1 << 20  # bytes, of the end of each log that a failed task had in its folder
@@ -50,7 +51,7 @@ class Scratch:
     def reopen(self, folder: str) -> bool:
         """Take up the outputs that an earlier attempt kept, if they are within reach."""
         try:
-            if os.stat(folder).st_uid == os.getuid():
+            if os.lstat(folder).st_uid == os.getuid():
                 manifest = Path(folder, _MANIFEST).read_bytes()
                 self._top, self.parcels = folder, msgspec.json.decode(manifest, type=list[Parcel])
         except (OSError, msgspec.DecodeError):
@@ -66,7 +67,11 @@ class Scratch:
         if "$" in base:
             raise ValueError(f"its scratch folder {base} names a variable that is not set")
         if base:
-            os.makedirs(base := self._layout.on_disk(base), exist_ok=True)
+            files.make_folder(base := self._layout.on_disk(base))
+        try:
+            trust.check_folder(base or tempfile.gettempdir())
+        except UsageError as refusal:
+            raise ValueError(refusal) from None
         self._top = os.path.realpath(tempfile.mkdtemp(prefix="sennit-", dir=base or None))
         own, self._cwd = self._files, self._place(order.cwd)
         os.makedirs(self._cwd)

@@ -30,7 +30,7 @@ def fork(run: RemoteRun, root: str, at: str, params: Mapping[str, Any]) -> Remot
     known = courier.exchanges.copies()
     current = {name for name, copy in known.items() if courier.is_as_noted(name, copy)}
     draft = Place(files.beside(root), run.place.name)
-    os.makedirs(draft.root)
+    files.make_folder(draft.root)
     try:
         outputs = {name for name in current if known[name].way == "pulled"}
         copying.copy_contents(run.dir, History(), draft.root, skip=root, leave_out=outputs)

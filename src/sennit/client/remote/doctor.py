@@ -121,7 +121,7 @@ def _stage(folder: str, system: str, machine: str, release: str, python: str) ->
     else:
         platforms = [f"musllinux_1_2_{machine}"]
     needed = [it for it in importlib.metadata.requires("sennit") or () if "extra ==" not in it]
-    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--target", folder]
+    pip = [sys.executable, "-Pm", "pip", "install", "--quiet", "--no-compile", "--target", folder]
     pip += [
         "--only-binary=:all:",
         f"--python-version={python}",

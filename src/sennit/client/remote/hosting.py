@@ -16,9 +16,9 @@ from sennit.client.views import View
 from sennit.engine.arrivals import LISTING, WANTED
 from sennit.engine.preview import Plan
 from sennit.model.launch import Launch
-from sennit.model.layout import ENGINE_FILES
+from sennit.model.layout import ENGINE_FILES, STATE_FOLDER
 from sennit.store import lease
-from sennit.system import content, files, processes
+from sennit.system import content, files, processes, trust
 
 ELSEWHERE = 5.0  # seconds for an engine on another login node to say how it ended
 
@@ -37,7 +37,7 @@ def engine(run: Run) -> View:
 def _prepare(
     run: Run, source: str, launch: Any, search: list[str], listing: Any
 ) -> tuple[str, Launch]:
-    files.make_folder(run.layout.state)
+    trust.make_below(run.dir, STATE_FOLDER, run.name)
     files.replace(run.layout.at(LISTING), json.dumps(listing).encode(), 0o600)
     os.chdir(run.dir)
     sys.path += [it for it in map(run.layout.on_disk, search) if it not in sys.path]

@@ -12,7 +12,7 @@ import msgspec
 from sennit.model.errors import UsageError
 from sennit.model.hosts import Host
 from sennit.model.layout import HOSTS
-from sennit.system import files
+from sennit.system import files, trust
 
 T = TypeVar("T")
 
@@ -43,7 +43,10 @@ class Place:
 
     @classmethod
     def all(cls, root: str) -> list["Place"]:
-        return [cls(root, name) for name in files.listing(os.path.join(root, HOSTS))]
+        """Not those of another account, whose notes could have ssh run anything."""
+        names = files.listing(os.path.join(root, HOSTS))
+        below = os.path.basename(HOSTS)
+        return [cls(root, it) for it in names if trust.is_usable(root, below, it, "twin.json")]
 
     @property
     def twin(self) -> Twin | None:
@@ -86,12 +89,14 @@ class Place:
         """Two commands that would move the same files take turns."""
         import fcntl
 
-        with open(f"{self.folder}/.{lane}", "a") as file:
+        with open(files.open_to_append(f"{self.folder}/.{lane}"), "a") as file:
             with contextlib.suppress(OSError):  # a file system without locks
                 fcntl.flock(file, fcntl.LOCK_EX)
             yield
 
     def _read(self, name: str, kind: type[T]) -> T | None:
+        if not trust.check_below(self.root, *HOSTS.split("/"), self.name):
+            return None
         try:
             with open(f"{self.folder}/{name}") as file:
                 return msgspec.convert(json.load(file), kind)
@@ -99,6 +104,6 @@ class Place:
             return None
 
     def _write(self, name: str, value: Any) -> None:
-        files.make_folder(self.folder)
+        trust.make_below(self.root, *HOSTS.split("/"), self.name)
         text = json.dumps(value, default=msgspec.to_builtins)
         files.replace(f"{self.folder}/{name}", text.encode(), 0o600)  # `setup` may hold a secret

@@ -42,7 +42,7 @@ class Rsync:
 
     def send(self, names: Iterable[str], here: str, there: str, progress: Progress = bool) -> None:
         flags = ["--perms", f"--temp-dir={_DRAFTS}", f"--partial-dir={STATE_FOLDER}-partial"]
-        prepare = f"mkdir -p {shlex.quote(f'{there}/{_DRAFTS}')} && "
+        prepare = f"(umask go-w && mkdir -p {shlex.quote(f'{there}/{_DRAFTS}')}) && "
         self._copy(names, there, prepare, [*flags, f"{here}/", "host:."], progress)
 
     def fetch(self, names: Iterable[str], there: str, here: str, progress: Progress = bool) -> None:

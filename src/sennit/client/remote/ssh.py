@@ -13,6 +13,7 @@ from sennit.system.shells import quote
 
 MARK = "--- sennit begins here ---"  # all before it is what login scripts print
 HOME = f".local/share/sennit/{sennit.__version__}"  # where `doctor` installs, under the user's
+SOCKETS = "/tmp"  # not $TMPDIR, which may be too long for a socket
 # Each applies only if the user's configuration leaves it at ssh's own default.
 _DEFAULTS = {
     "ControlMaster": ("false", "auto"),
@@ -85,8 +86,7 @@ class Ssh:
 
 
 def _private_folder() -> str:
-    """Not under $TMPDIR, which may be too long for a socket."""
-    folder = f"/tmp/sennit-{os.getuid()}"
+    folder = f"{SOCKETS}/sennit-{os.getuid()}"
     os.makedirs(folder, 0o700, exist_ok=True)
     status = os.lstat(folder)
     if status.st_uid != os.getuid() or status.st_mode & 0o077 or not stat.S_ISDIR(status.st_mode):

@@ -18,7 +18,7 @@ from sennit.model.errors import UsageError
 from sennit.model.options import is_host_name
 from sennit.model.records import Kept
 from sennit.model.sites import LOCAL
-from sennit.system import content, files
+from sennit.system import content, files, trust
 
 LARGEST_HASHED = 16 << 20  # of a sandbox's files; a larger one is known by its size and date
 
@@ -112,6 +112,8 @@ class _Translation:
                 raise UsageError(
                     f"Cannot write in {folder}: {error.strerror}. Change its <Generator>."
                 ) from None
+        elif self._tree.is_real and location:
+            trust.check_found(path)
         return path
 
     def _shared_script(self) -> tuple[str, str]:
