@@ -90,7 +90,6 @@ def _spawn(log_of: Callable[[str], str]) -> Recruit:
                 (os.POSIX_SPAWN_OPEN, 1, log_of(name), _APPEND, 0o644),
                 (os.POSIX_SPAWN_DUP2, 1, 2),
             ],
-            setsid=True,
             setsigmask=(),
         )
     return Recruit(name, pid, ours)

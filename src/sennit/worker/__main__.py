@@ -11,6 +11,7 @@ from sennit.system.spawning import hear_run
 from sennit.worker import runner  # noqa: F401  (it loads while the engine does)
 from sennit.worker.loop import ENGINE, Worker
 
+os.setsid()  # conda's Pythons cannot have posix_spawn do it
 if not select.select([ENGINE], [], [], 0)[0]:  # time to spare, which runners need not spend again
     import ctypes  # noqa: F401
 
