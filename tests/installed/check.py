@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import socket
 import subprocess
 import sys
@@ -9,6 +11,7 @@ import time
 from pathlib import Path
 
 import sennit
+from sennit.system.extras import LIBRARIES
 
 SENNIT = str(Path(sys.executable).with_name("sennit"))
 FLOW = """
@@ -86,9 +89,26 @@ def an_agent_runs_what_its_first_tick_launches():
     assert status["counts"]["done"] == 2
 
 
-def the_pages_work_once_their_extra_is_installed(pins):
-    assert "pip install" in call(SENNIT, "report", expect=2).stderr
-    call(sys.executable, "-m", "pip", "install", "-c", pins, "sennit[web]")
+def cure_of(extra, *arguments, expect):
+    """The command that Sennit names where the extra is missing."""
+    said = call(SENNIT, *arguments, expect=expect).stderr
+    named = re.search(f"extra `{extra}` with: (.*)", said)
+    assert named, said
+    command = shlex.split(named[1])
+    assert command[1:] == ["-m", "pip", "install", *LIBRARIES[extra].split()], said
+    return command
+
+
+def a_missing_extra_names_its_command(pins):
+    Path("tool.xml").write_text('<tool id="a" name="a" version="1"/>')
+    cure_of("galaxy", "run", "tool.xml", "--dir", "galaxy_run", expect=2)
+    Path("commands.txt").write_text("true")
+    cure_of("drmaa", "run", "commands.txt", "--dir", "drmaa_run", "--site", "drmaa", expect=1)
+    Path("ranks.py").write_text("async def main(node): node.add(print, mpi=1)")
+    os.environ["SENNIT_LAUNCHER"] = "env RANKS={ranks}"  # stands in for mpiexec
+    cure_of("mpi", "run", "ranks.py", "--dir", "mpi_run", expect=1)
+
+    call(*cure_of("web", "report", expect=2), "-c", pins)
     call(SENNIT, "report", "-o", "report.html")
     assert "numbers.txt" in Path("report.html").read_text()
 
@@ -98,4 +118,4 @@ if __name__ == "__main__":
     every_file_of_the_package_is_shipped(sys.argv[1])
     a_run_fails_resumes_and_reruns_only_what_changed()
     an_agent_runs_what_its_first_tick_launches()
-    the_pages_work_once_their_extra_is_installed(sys.argv[2])
+    a_missing_extra_names_its_command(sys.argv[2])

@@ -3,6 +3,7 @@
 import importlib.util
 
 from sennit.model.errors import UsageError
+from sennit.system import extras
 
 
 def require() -> None:
@@ -12,6 +13,4 @@ def require() -> None:
             ("starlette", "uvicorn", "jinja2", "argon2", "python_multipart"),
         )
     ):
-        raise UsageError(
-            "The web pages need more libraries. Install them: pip install 'sennit[web]'"
-        )
+        raise UsageError(f"The web pages need more libraries. {extras.cure('web')}")

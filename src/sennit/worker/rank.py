@@ -8,7 +8,7 @@ from typing import Any
 
 from sennit.model.errors import UsageError
 from sennit.model.frames import Ended
-from sennit.system import blobs
+from sennit.system import blobs, extras
 from sennit.worker import functions
 from sennit.worker.ranks import Ranks
 
@@ -43,7 +43,7 @@ def _join() -> Any:
         from mpi4py import MPI
         from mpi4py.util import pkl5
     except ModuleNotFoundError:
-        raise UsageError("A Python task with `mpi` needs mpi4py. Install it.") from None
+        raise UsageError(f"A Python task with `mpi` needs mpi4py. {extras.cure('mpi')}") from None
     wanted, world = int(os.environ["SENNIT_RANKS"]), MPI.COMM_WORLD
     if world.size != wanted:
         raise UsageError(

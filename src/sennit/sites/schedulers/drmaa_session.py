@@ -8,6 +8,7 @@ import sys
 from typing import Any
 
 from sennit.sites.schedulers.base import Busy, NoAnswer, Rejected, TooMany
+from sennit.system import extras
 
 
 def submit(drmaa: Any, session: Any, token: str, script: str, count: int, native: str) -> list[str]:
@@ -52,10 +53,12 @@ def cancel(drmaa: Any, session: Any, *ids: str) -> None:
 def answer(action: Any, arguments: list[Any]) -> Any:
     try:
         import drmaa
+    except ModuleNotFoundError:
+        raise Rejected(f"DRMAA needs a Python package. {extras.cure('drmaa')}") from None
     except (ImportError, OSError, RuntimeError) as error:
         raise Rejected(
-            f"DRMAA cannot be loaded: {error}. Install the Python package drmaa, and set "
-            "DRMAA_LIBRARY_PATH to the scheduler's libdrmaa."
+            f"DRMAA cannot be loaded: {error}. Find the scheduler's libdrmaa, and "
+            "set DRMAA_LIBRARY_PATH to it."
         ) from None
     session = drmaa.Session()
     try:
