@@ -98,6 +98,12 @@ def test_setup_lines_have_a_login_shells_functions_and_a_failing_one_stops_the_t
     assert project.read("out") == "second\n"
 
 
+@pytest.mark.parametrize("table", ["notify", "gpus", "hosts.hpc"])
+def test_doctor_checks_the_settings_that_its_task_does_not_use(project, table):
+    project.write("sennit.toml", f"[{table}]\nwrong = 1")
+    assert "sennit.toml:2: unknown setting 'wrong'" in project.sennit("doctor", expect=2).stderr
+
+
 def test_doctor_says_what_to_fix(project, start_cluster):
     cluster = start_cluster("pbs")
     project.write("sennit.toml", '[sites.pbs]\npoll = 0.1\npython = "/no/python"')

@@ -39,7 +39,10 @@ _CURES = {
 def examine(dir: Folder, name: str, patience: float, say: Callable[[str], None]) -> None:
     """Says what works, step by step. Raises at the first thing that does not, with its cure."""
     root = root_of(dir)
-    sites = settings.Settings(os.path.join(os.getcwd(), "workflow"), root).sites
+    found = settings.Settings(os.path.join(os.getcwd(), "workflow"), root)
+    # Each part is checked only when it is read.
+    _ = found.ask_above, found.hosts, found.gpus, found.notify, found.catalogs, found.paths()
+    sites = found.sites
     site = None if name == LOCAL else choosing.find(name, sites)
     say("The settings are valid.")
     if site:
