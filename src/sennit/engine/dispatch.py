@@ -13,6 +13,7 @@ from sennit.engine.filestate import FileState, Plan
 from sennit.engine.foresight import Foresight
 from sennit.engine.judge import Judge, digests
 from sennit.engine.ledger import Ledger
+from sennit.engine.neighbours import Neighbours
 from sennit.engine.orders import Orders, grant
 from sennit.engine.routing import Routing
 from sennit.engine.steps import perform_step
@@ -67,6 +68,7 @@ class Dispatcher:
         background: Background,
         triage: Triage,
         foresight: Foresight,
+        neighbours: Neighbours | None,
         listener: Listener,
     ) -> None:
         self._triage, triage.doubts = triage, {}
@@ -78,7 +80,7 @@ class Dispatcher:
         self.queued: dict[Node, Why] = {}  # from `queue` until the last attempt has ended
         self.out: dict[int, tuple[Node, Attempt]] = {}
         self.due: list[Node] = []  # they need no place in the feeder, or have one already
-        self._foresight = foresight
+        self._foresight, self._neighbours = foresight, neighbours
         self._arrived: list[Node] = []  # they are ranked once the flows are at rest
         self._staged: list[tuple[Node, Plan]] = []
         self._moving: dict[str, list[Node]] = {}  # files, with the tasks that wait for them to rest
@@ -169,13 +171,16 @@ class Dispatcher:
             return
         try:
             plan = self._files.plan(node)
+            objection = self._neighbours and self._neighbours.objection(node)
         except Unread:
             self._disk.when_read(functools.partial(self.due.append, node))
             return
         if self._moving and self._awaits_rest(node, [change.file for change in plan.changes]):
             return
         gone = [(it, file) for it, file in plan.rebuild if (node, it) not in self._rebuilt_for]
-        if gone:
+        if objection:
+            self._refuse(node, "rejected", objection)
+        elif gone:
             self._await_rebuild(node, *gone[0])
         elif missing := plan.missing + [file for _, file in plan.rebuild]:
             self._refuse(node, "missing-input", self._files.explain_missing(node, missing))

@@ -11,6 +11,7 @@ from sennit.engine import homing
 from sennit.engine.dispatch import Dispatcher, Why
 from sennit.engine.foresight import Foresight
 from sennit.engine.logs import printable, tail_of
+from sennit.engine.neighbours import Neighbours
 from sennit.engine.orders import Orders
 from sennit.engine.replay import Replay, Setting
 from sennit.engine.steps import perform_step
@@ -72,6 +73,7 @@ class Execution(Replay):
             self.background,
             triage,
             Foresight(self.tree, self.history),
+            None if self.launch.redo else Neighbours(self.layout, self.history, self.disk),
             self,
         )
         self.watches = Watches(self.layout, self.history)
