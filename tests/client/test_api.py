@@ -125,3 +125,15 @@ def test_a_mistaken_call_is_explained_and_leaves_nothing(tmp_path, workflow, opt
     with pytest.raises(sennit.UsageError, match=message):
         sennit.run(workflow, dir=tmp_path / "out", **options)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("command", ["resume", "retry"])
+def test_the_guard_can_be_answered_as_its_message_says(project, command):
+    flow = "async def main(node): node.add('echo {} >> $WITNESS', name='good'); node.add('false')"
+    project.write("sennit.toml", "ask_above = 0")
+    project.write("flow.py", flow.format("old"))
+    project.run(expect=1)
+    project.write("flow.py", flow.format("newer"))
+    assert "--keep" in project.sennit(command, expect=2).stderr
+    project.sennit(command, "--keep", expect=1)
+    assert project.witnessed() == ["old"]

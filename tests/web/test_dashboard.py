@@ -218,6 +218,7 @@ def test_an_emptied_field_is_not_taken_for_its_old_value(project, open_page):
 @pytest.mark.parametrize("action", ["retry", "resume"])
 def test_going_on_after_an_edit_asks_before_a_result_is_discarded(project, action):
     flow = "async def main(node): node.add('echo {}', name='good'); node.add('false')"
+    project.write("sennit.toml", "ask_above = 0")  # so that the engine's own guard asks too
     project.write("flow.py", flow.format("old"))
     project.run(expect=1)
     project.write("flow.py", flow.format("newer"))

@@ -210,6 +210,7 @@ paths_argument = click.argument("paths", nargs=-1, shell_complete=common.complet
 @click.option("--signature", metavar="ID", help="Only those of this group of `sennit failures`.")
 @common.jobs
 @redo
+@keep
 @detach_if_started
 @only_discarded
 def retry(run: "Run", detach: bool, discarded: bool, **options: Any) -> int:
@@ -230,18 +231,22 @@ def retry(run: "Run", detach: bool, discarded: bool, **options: Any) -> int:
 @click.command()
 @common.with_run
 @paths_argument
+@redo
+@keep
 @detach_if_started
 @only_discarded
-def resume(run: "Run", paths: tuple[str, ...], detach: bool, discarded: bool) -> int:
+def resume(
+    run: "Run", paths: tuple[str, ...], detach: bool, discarded: bool, **options: bool
+) -> int:
     """Go on after `pause`. With no engine, run what waits, or only the tasks at PATHS."""
     from sennit.client import starting
 
     if discarded:
-        return _list_discarded(None if run.status().owner else run.plan_resume(paths))
+        return _list_discarded(None if run.status().owner else run.plan_resume(paths, **options))
     if not detach and (paths or not run.status().owner):
-        again = run.plan_resume(paths)
+        again = run.plan_resume(paths, **options)
         return _in_foreground(lambda console: starting.execute(*again, console))
-    click.echo(common.describe_state(run.resume(*paths)))
+    click.echo(common.describe_state(run.resume(*paths, **options)))
     return 0
 
 

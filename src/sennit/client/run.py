@@ -230,20 +230,20 @@ class Run:
         """Start no more tasks. Those that are running finish."""
         return self._steer("pause", "paused")
 
-    def resume(self, *paths: str) -> View:
+    def resume(self, *paths: str, redo: bool = False, keep: bool = False) -> View:
         """With no engine, it starts one in the background for what waits, or for those paths."""
         if paths or not self.status().owner:
             from sennit.client import starting
             from sennit.client.observers import Quiet
 
-            starting.detach(*self.plan_resume(paths), Quiet())
+            starting.detach(*self.plan_resume(paths, redo=redo, keep=keep), Quiet())
             return self.status()
         return self._unpause()
 
     def _unpause(self) -> View:
         return self._steer("resume", "running")
 
-    def plan_resume(self, paths: tuple[str, ...]) -> "tuple[str, Launch]":
+    def plan_resume(self, paths: tuple[str, ...], **options: bool) -> "tuple[str, Launch]":
         from sennit.client import starting
 
         if (status := self.status()).owner:
@@ -252,7 +252,7 @@ class Run:
             )
         if status.state == "done" and not paths:
             raise UsageError(f"The run {self.name} is done, and has no engine to resume.")
-        return starting.relaunch(self, dispatch=True, only=paths)
+        return starting.relaunch(self, dispatch=True, only=paths, **options)
 
     def limit(
         self,

@@ -85,10 +85,8 @@ def act(run: Run, action: str, form: Mapping[str, Any]) -> str:
     def call(*arguments: str) -> str:
         return calling.sennit(run.dir, action, which, *arguments).strip()
 
-    path, settings = (
-        _text(form, "path", action in ("rewind", "fork")),
-        calling.settings(values_in(form)),
-    )
+    path = _text(form, "path", action in ("rewind", "fork"))
+    settings = calling.settings(values_in(form))
     if action == "stop" and not is_confirmed(form):
         running = [View(path=it.path, reason="it is running") for it in run.tasks(state="running")]
         raise Unconfirmed("Stop the run? Tasks that are running lose what they have done.", running)
@@ -100,15 +98,11 @@ def act(run: Run, action: str, form: Mapping[str, Any]) -> str:
         if not re.fullmatch(r"\w[\w .-]{0,100}", folder := _text(form, "folder", True)):
             raise UsageError("Name the new folder with letters, digits, dots, dashes and spaces.")
         return call(f"--at={path}", *settings, "--", folder)
+    going_on = ["--detach", *["--redo"] * is_confirmed(form)]
+    failed = [*_options(form, "cause", "host", "signature"), "--", *filter(None, [path])]
     arguments = {
-        "resume": ["--detach"],
-        "retry": [
-            "--detach",
-            *["--redo"] * is_confirmed(form),
-            *_options(form, "cause", "host", "signature"),
-            "--",
-            *filter(None, [path]),
-        ],
+        "resume": going_on,
+        "retry": [*going_on, *failed],
         "rewind": [*settings, "--", path],
         "limit": _options(form, *ACTIONS["limit"]),
         "retarget": ["--", _text(form, "site", action == "retarget")],
