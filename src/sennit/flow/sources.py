@@ -172,7 +172,7 @@ def module_files(name: str, members: Iterable[str], search: list[str]) -> Iterat
     for part in filter(None, name.split(".")):
         stems = [os.path.join(folder, part) for folder in folders]
         files = [file for stem in stems for file in (f"{stem}/__init__.py", f"{stem}.py")]
-        yield from [file for file in files if os.path.isfile(file)][:1]
+        yield from filter(is_own, [file for file in files if os.path.isfile(file)][:1])
         folders = [stem for stem in stems if os.path.isdir(stem)]
     for member in members:
         yield from module_files(member, (), folders)
