@@ -84,3 +84,11 @@ def test_a_comment_in_a_python_script_is_no_change(folder):
     assert digests(folder, "python fit.py") == before
     (folder / "pkg/units.py").write_text("METRE = 1\n")
     assert digests(folder, "python fit.py") != before
+
+
+def test_a_variable_that_doubles_with_each_line_does_not_fill_the_memory(folder):
+    assert list(digests(folder, "a=x; " + "a=$a$a; " * 100 + "./a.sh")) == ["a.sh"]
+
+
+def test_a_program_too_deep_for_pythons_parser_uses_no_script(folder):
+    assert digests(folder, f"python -c '{'-' * 100_000}1'") == {}

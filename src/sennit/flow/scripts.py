@@ -30,6 +30,7 @@ _WRAPPERS = frozenset(
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _SYSTEM = ("/bin/", "/sbin/", "/usr/", "/opt/", "/nix/", "/cvmfs/", f"{sys.prefix}/bin/")
 _LARGEST_TEXT = 1 << 22
+_LONGEST_VALUE = 1 << 17  # Linux passes on no longer one, and `a=$a$a` doubles with each line
 
 
 class Mention(NamedTuple):
@@ -250,8 +251,13 @@ def _read_script(script: Mention, size: int) -> tuple[str, Source | str]:
 def _expand(word: str, cwd: str, env: Mapping[str, str]) -> str:
     if "$" not in word:
         return word
-    known = {**os.environ, **env, "PWD": cwd}
-    return re.sub(r"\$\{?(\w+)\}?", lambda it: known.get(it[1], it[0]), word)
+
+    def value(found: re.Match[str]) -> str:
+        name = found[1]
+        return cwd if name == "PWD" else env.get(name, os.environ.get(name, found[0]))
+
+    expanded = re.sub(r"\$\{?(\w+)\}?", value, word)
+    return expanded if len(expanded) <= _LONGEST_VALUE else word
 
 
 def _python_path(cwd: str, env: Mapping[str, str]) -> list[str]:
