@@ -9,7 +9,9 @@ import pytest
 from fleet import Fleet
 
 from sennit.agent import wire
+from sennit.agent.facts import Order, Stance
 from sennit.agent.suspicion import CONVICTION, Suspicion
+from sennit.model.errors import UsageError
 
 
 def facts(gossip):
@@ -130,6 +132,19 @@ def test_a_mangled_message_under_the_right_key_raises_nothing():
 def test_a_key_as_editors_save_it(tmp_path, form):
     (tmp_path / "key").write_bytes(form % (secret := os.urandom(16).hex().encode()))
     assert wire.read_key(tmp_path / "key") == secret
+
+
+def test_a_key_in_utf_16_is_not_taken_for_another_key(tmp_path):
+    (tmp_path / "key").write_bytes(b"\xff\xfe" + f"{'k' * 44}\r\n".encode("utf-16-le"))
+    with pytest.raises(UsageError, match="is UTF-16 text"):
+        wire.read_key(tmp_path / "key")
+
+
+def test_a_stance_under_another_atoms_key_is_ignored():
+    fleet = Fleet(2).boot().run(5)
+    stance = Stance(Order("other", "flow.py", "c1"), tries=1)
+    fleet.agents[0].gossip.write("Stance:x", msgspec.msgpack.encode(stance))
+    assert fleet.run(10).starts == []
 
 
 def test_a_binary_key_is_taken_whole(tmp_path):

@@ -48,7 +48,9 @@ class Knowledge:
             holders = self._facts[kind].setdefault(subject, {})
             holders.pop(id, None)
             with contextlib.suppress(KeyError, msgspec.DecodeError):  # gone, or a later release's
-                holders[id] = _DECODERS[kind].decode(gossip.members[id].facts[key][1])
+                fact = _DECODERS[kind].decode(gossip.members[id].facts[key][1])
+                if not isinstance(fact, Stance) or fact.order.atom == subject:
+                    holders[id] = fact
             if not holders:
                 del self._facts[kind][subject]
             if kind == Stance.__name__:

@@ -30,6 +30,8 @@ def read_key(file: str) -> bytes:
             secret = opened.read(LONGEST_KEY + 1)
     except OSError as error:
         raise UsageError(f"Cannot read the key {file}: {error.strerror}. {cure}") from None
+    if re.fullmatch(rb"\xff\xfe(?:[\s!-~]\0)+", secret):  # as PowerShell's > writes it
+        raise UsageError(f"The key {file} is UTF-16 text. Save the file as UTF-8.")
     bare = secret.removeprefix(b"\xef\xbb\xbf").strip().replace(b"\r\n", b"\n")
     secret = bare if bare.isascii() else secret
     if not SHORTEST_KEY <= len(secret) <= LONGEST_KEY:
