@@ -1,8 +1,12 @@
 """Pilots of one node, with real workers, on the stand-in for PBS."""
 
+import signal
+import subprocess
+import sys
+
 import pytest
 from site_contract import HOLD
-from support import eventually
+from support import REPOSITORY, eventually
 
 
 @pytest.fixture
@@ -88,3 +92,26 @@ def test_a_task_can_make_a_socket_in_its_temporary_folder_however_long_our_paths
     )
     project.run("--site", "pbs", "--dir", "deep/" * 30)
     assert project.json("status", "--dir", "deep/" * 30)["state"] == "done"
+
+
+def test_an_engine_that_wakes_deposed_leaves_the_pilot_to_the_next(project, cluster):
+    def start(node):
+        command = [sys.executable, "-P", REPOSITORY / "tests/soak/login_node.py", "run", "flow.py"]
+        env = project.env | {"SOAK_NODE": node}
+        return subprocess.Popen([*command, "--site", "pbs"], cwd=project.dir, env=env)
+
+    setup = "echo pilot >> $WITNESS; until [ -e $GATES/up ]; do sleep 0.05; done"
+    project.edit("sennit.toml", "poll", f"setup = {setup!r}\npoll")
+    project.write("flow.py", f"async def main(node): node.add({HOLD!r}, name='task')")
+    paused = start("first")
+    eventually(project.witnessed)
+    paused.send_signal(signal.SIGSTOP)
+    heir = start("second")
+    project.open_gate("up")
+    eventually(lambda: "task" in project.witnessed())
+    paused.send_signal(signal.SIGCONT)
+    assert paused.wait() == 1
+    assert "qdel" not in cluster.calls()
+    project.open_gate("task")
+    assert heir.wait() == 0
+    assert project.ran() == ["pilot", "task"]

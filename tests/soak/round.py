@@ -4,6 +4,7 @@ import collections
 import json
 import random
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -66,6 +67,7 @@ def violations(place):
 
 
 def main(name, seed, folder, iterations, most):
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it cleans up
     place = PLACES[name](Path(folder), iterations)
     try:
         place.start()

@@ -126,6 +126,7 @@ class BatchSite:
         self._errands.wake()
 
     def cancel(self, attempts: Sequence[Attempt]) -> None:
+        self._books.check_lease()  # a job that we think idle may be working for the next owner
         self.release_unsent([it.ticket for it in attempts])
         for job in filter(None, (self._jobs.get(it.ticket) for it in attempts)):
             job.cancelled, job.revoked = True, not job.began and job.revoke()
