@@ -191,12 +191,9 @@ class Engine:
 
     def _collect(self, this: Execution) -> None:
         self._rang = False
-        if self._owner.trouble:
-            raise self._owner.trouble
+        self._owner.check()  # once deposed, we would only take the next owner's news away
         if records := self._sites.collect():
             this.absorb(records)
-        elif not self._history.live:
-            self._owner.lease.check()
 
     def _listen(self, loop: Loop) -> None:
         doorbell = self._local.doorbell

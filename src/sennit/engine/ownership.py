@@ -78,12 +78,16 @@ class Ownership:
         fresh.remove_predecessors()
         return fresh
 
-    def _write(self, lines: bytes) -> None:
+    def check(self) -> None:
+        """Raises if this engine may no longer act."""
         if self.trouble:
             raise self.trouble
         if not 0 <= time.time() - self._checked < RECHECK:
             self.lease.check()
             self._checked = time.time()
+
+    def _write(self, lines: bytes) -> None:
+        self.check()
         self.journal.commit(lines)
 
     def _persist(self) -> None:
