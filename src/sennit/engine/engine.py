@@ -12,7 +12,7 @@ from sennit.engine.execution import Execution, Keep, Observer
 from sennit.engine.inspection import at_rest
 from sennit.engine.loop import Loop
 from sennit.engine.ownership import Ownership
-from sennit.engine.replay import Reopening, Setting
+from sennit.engine.setting import Reopening, Setting
 from sennit.engine.triage import Triage
 from sennit.flow.workflow import Workflow
 from sennit.model.errors import Paused, TaskFailed

@@ -13,7 +13,8 @@ from sennit.engine.foresight import Foresight
 from sennit.engine.logs import printable, tail_of
 from sennit.engine.neighbours import Neighbours
 from sennit.engine.orders import Orders
-from sennit.engine.replay import Replay, Setting
+from sennit.engine.replay import Replay
+from sennit.engine.setting import Setting
 from sennit.engine.steps import perform_step
 from sennit.engine.triage import Triage
 from sennit.engine.watches import Watches

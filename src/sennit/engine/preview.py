@@ -16,7 +16,8 @@ from sennit.engine.disk import Unread
 from sennit.engine.inspection import read_history
 from sennit.engine.ledger import Ledger
 from sennit.engine.loop import Loop
-from sennit.engine.replay import Reopening, Replay, Setting
+from sennit.engine.replay import Replay
+from sennit.engine.setting import Reopening, Setting
 from sennit.engine.steps import perform_step
 from sennit.flow.node import UNKNOWN_RESULT, Node
 from sennit.flow.workflow import Workflow

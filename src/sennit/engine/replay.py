@@ -3,42 +3,36 @@ the journal. What stands gives its recorded result, in recorded order. The rest 
 
 import functools
 import heapq
-import os
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-from msgspec.structs import replace
+from typing import TYPE_CHECKING
 
 from sennit.core import retries
 from sennit.core.history import outcome
-from sennit.engine import keeping
 from sennit.engine.background import Background
 from sennit.engine.disk import Disk, Unread
 from sennit.engine.filestate import FileState
 from sennit.engine.judge import Judge
-from sennit.engine.ledger import Ledger
 from sennit.engine.notes import Notes
-from sennit.engine.orders import SEEDS, relocated
+from sennit.engine.orders import relocated
 from sennit.engine.parents import refuse_writes_into
 from sennit.engine.producers import Producers, find_cycle
 from sennit.engine.review import Review
 from sennit.engine.routing import Routing
 from sennit.engine.selection import Selection
+from sennit.engine.setting import Setting
 from sennit.flow.canonical import Roots
 from sennit.flow.node import UNKNOWN_RESULT, Node
-from sennit.flow.params import Parameters, as_param
+from sennit.flow.params import Parameters
 from sennit.flow.pins import Pins, why_frozen
 from sennit.flow.scope import Scope
 from sennit.flow.shipping import Shipper
 from sennit.flow.sources import Sources
 from sennit.flow.tree import Tree
-from sennit.flow.workflow import Workflow
 from sennit.model.errors import TaskFailed, UsageError, failure
 from sennit.model.frames import Blob
-from sennit.model.launch import Launch
-from sennit.model.records import EPOCH, Attempt, Began, Entry, Kept, Moved, Remembered
+from sennit.model.records import EPOCH, Attempt, Entry, Moved
 from sennit.model.states import FINISHED, TASKS, Cause
 from sennit.store.versions import Versions
 from sennit.system import blobs
@@ -47,41 +41,6 @@ if TYPE_CHECKING:
     from sennit.engine.arrivals import Arrivals
 
 STALL_GRACE = 10.0  # seconds for a sleeping coroutine to add what a task is waiting for
-
-
-class Reopening(NamedTuple):
-    """Which recorded failures get another go."""
-
-    until: int  # later ones have had theirs
-    caught: bool = False
-    cause: str | None = None
-    paths: frozenset[str] | None = None
-
-    @classmethod
-    def asked(
-        cls, until: int, caught: bool, cause: str | None, paths: tuple[str, ...] | None
-    ) -> "Reopening":
-        return cls(until, caught, cause, None if paths is None else frozenset(paths))
-
-
-class Setting(NamedTuple):
-    """What all the passes of one engine share."""
-
-    launch: Launch
-    workflow: Workflow
-    ledger: Ledger
-    cpus: int
-    memory: int
-    born: int  # the last stamp from before this engine
-    reopening: Reopening
-    arrivals: "Arrivals | None" = None
-
-    def with_arrivals(self) -> "Setting":
-        if not self.launch.client:
-            return self
-        from sennit.engine.arrivals import Arrivals
-
-        return self._replace(arrivals=Arrivals(self.launch.layout, self.ledger.history))
 
 
 class Replay:
@@ -94,7 +53,7 @@ class Replay:
         self.ledger, self.history = setting.ledger, setting.ledger.history
         workflow, history = setting.workflow, self.history
         self._parameters = Parameters(workflow.main)
-        self._values = self._begin(epoch)
+        self._values = setting.begin_pass(epoch, self._parameters)
         roots = Roots(folder for it in history.passes.values() for folder in (it.root, it.folder))
         self.shipper = Shipper(Sources(workflow.sources), roots, workflow.scripts)
         pins = Pins(history, self._parameters.value_of, self.ledger.record, self.rehome)
@@ -124,43 +83,6 @@ class Replay:
         self.judging = 0  # nodes whose verdict awaits the hashing of a file
         self._stalled_since: float | None = None
         self.is_stuck = False  # a partial or dry run can go no further
-
-    def _begin(self, epoch: int) -> dict[str, Any]:
-        launch, workflow, history = self.launch, self.setting.workflow, self.history
-        values = self._parameters.values(history.remembered, launch.params)
-        params = {name: as_param(value) for name, value in values.items()}
-        self._unpin({name for name in launch.params if self._is_new_value(name, values[name])})
-        if launch.params:
-            self.ledger.record(Remembered(history.remembered | launch.params))
-        if launch.seeds:
-            self.ledger.record(Kept(SEEDS, b"%d %d" % launch.seeds))
-        file = workflow.file and self.layout.relative(workflow.file)
-        began = Began(
-            epoch, time.time(), self.layout.root, file, workflow.entry, workflow.version, params
-        )
-        began.folder, began.cwd = os.path.dirname(workflow.file), self.layout.relative(os.getcwd())
-        began.cpus, began.site = self.setting.cpus, launch.target or launch.site
-        self.ledger.record(began)
-        if (launch.paused or workflow.is_kept or keeping.KEY in history.kept) and workflow.entry:
-            self.ledger.record_all(keeping.records(self.layout, history, workflow))
-        return values
-
-    def _is_new_value(self, name: str, value: Any) -> bool:
-        try:
-            before = self._parameters.value_of(name, self.history.remembered[name])
-        except (KeyError, UsageError):
-            return True
-        return as_param(before) != as_param(value)
-
-    def _unpin(self, names: set[str]) -> None:
-        """A value that is set without a rewind applies everywhere."""
-        for entry in list(self.history.entries.values()) if names else ():
-            if entry.pins and not names.isdisjoint(entry.pins):
-                pins = {name: it for name, it in entry.pins.items() if name not in names}
-                entry = replace(entry, pins=pins or None, frozen=entry.frozen and bool(pins))
-                if entry.leeway == "pinned" and not pins:
-                    entry.leeway = ""
-                self.ledger.record(entry)
 
     def start(self) -> None:
         scope = Scope(self._values, retries=self.launch.retries)

@@ -25,11 +25,17 @@ _TABLES_OF_TABLES = {"sites": "[sites.cluster]", "hosts": "[hosts.hpc]"}
 
 class _Given(NamedTuple):
     value: Any
-    place: str
+    file: str  # or any other place, if there are no keys
+    source: str = ""
+    keys: tuple[str, ...] = ()
+
+    @property
+    def place(self) -> str:
+        return _place(self.file, self.source, *self.keys) if self.keys else self.file
 
     @property
     def folder(self) -> str:
-        return os.path.dirname(self.place)
+        return os.path.dirname(self.file)
 
 
 def config_folder() -> str:
@@ -57,7 +63,7 @@ class Settings:
     def _add(self, file: str, source: str) -> None:
         def note(keys: tuple[str, ...], table: dict[str, Any]) -> None:
             self._tables[keys].update(
-                (key, _Given(it, _place(file, source, *keys, key))) for key, it in table.items()
+                (key, _Given(it, file, source, (*keys, key))) for key, it in table.items()
             )
 
         note((), whole_file := text.parse_toml(file, source))
