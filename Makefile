@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-real soak bench bench-real lint pin
+.PHONY: demo test test-real test-install soak bench bench-real docs lint pin
 
 demo: .venv/ready
 	$(BIN)/sennit run examples/cross_validation/cross_validation.py --dir build/demo
@@ -14,6 +14,10 @@ test-real:
 	testbed/run sh -c 'pytest -q tests/real -m whole_cluster && \
 		pytest -n 6 -q tests/real -m "not whole_cluster"'
 
+# From a wheel and from Git, on each supported Python.
+test-install:
+	tests/installed/run
+
 # Over 1,000 faults in real runs, on the test bed. SOAK="--seed 7 --places ssh" passes options.
 soak:
 	TESTBED_SCHEDULERS="slurm ssh" testbed/run env -C tests python -m soak $(SOAK)
@@ -23,6 +27,9 @@ bench: .venv/ready
 
 bench-real:
 	TESTBED_SCHEDULERS="slurm ssh" testbed/run python benchmarks/wide.py batch-jobs pilots ssh
+
+docs: .venv/ready
+	$(BIN)/mkdocs build --strict
 
 lint: .venv/ready
 	$(BIN)/ruff check
