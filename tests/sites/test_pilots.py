@@ -75,6 +75,25 @@ def test_killing_the_engine_again_and_again_runs_no_task_twice(project, cluster)
     eventually(lambda: not project.processes())
 
 
+def test_a_task_that_was_handed_to_a_pilot_and_never_sent_runs_once(project, cluster):
+    project.write(
+        "flow.py",
+        """
+        import os
+        from sennit.sites.crew import Crew
+
+        if not os.path.exists(os.environ["GATES"] + "/go"):
+            Crew.send = lambda crew, now: crew.holders and os._exit(9)
+
+        async def main(node): node.add("echo ran >> $WITNESS")
+        """,
+    )
+    project.run("--site", "pbs", expect=9)
+    project.open_gate()
+    project.run("--site", "pbs")
+    assert project.ran() == ["ran"]
+
+
 def test_a_task_can_make_a_socket_in_its_temporary_folder_however_long_our_paths(project, cluster):
     project.env["TMPDIR"] = str(project / ("long" * 40))  # the login node's
     bind = "socket.socket(socket.AF_UNIX).bind(f'{folder}/socket')"

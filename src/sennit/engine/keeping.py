@@ -22,7 +22,10 @@ def records(layout: Layout, history: History, workflow: Workflow) -> list[Kept]:
 
 def _is_more_private(file: str, state: str) -> bool:
     """Then the journal would show others what they may not read, such as a token in `env=`."""
-    return os.path.exists(file) and bool(os.stat(state).st_mode & ~os.stat(file).st_mode & 0o044)
+    try:
+        return bool(os.stat(state).st_mode & ~os.stat(file).st_mode & 0o044)
+    except FileNotFoundError:  # only the copy is left, or this is a first dry run
+        return False
 
 
 def texts(layout: Layout, history: History) -> dict[str, bytes]:

@@ -109,6 +109,16 @@ class Crew:
         for member in self.find_members(pilot, now):
             self.read(member, now, is_old=True)
             self._tell(member, Recall())
+        self.send(now)  # first, since it may complete a line that the last engine left unfinished
+        for member in pilot.members.values():
+            self._release_unsent(member, now)
+
+    def _release_unsent(self, member: Member, now: float) -> None:
+        """An engine may die between recording an assignment and writing it to the inbox."""
+        if member.held:
+            inbox = Tail[Order](member.slot.file("inbox"), Order).read()
+            sent = (it.ticket for it in inbox if type(it) is Start)
+            self._release(member, Released(sorted(member.held.difference(sent))), now)
 
     def find_members(self, pilot: Pilot, now: float) -> list[Member]:
         with contextlib.suppress(FileNotFoundError):
