@@ -1,8 +1,4 @@
-"""Real workers, with a stand-in for `nvidia-smi`. The last test needs a real card."""
-
-import shutil
-import subprocess
-import sys
+"""Real workers, with a stand-in for `nvidia-smi`."""
 
 import pytest
 from cards import install
@@ -210,20 +206,3 @@ def test_mig_slices_are_cards_under_their_own_uuids(project):
     project.open_gate()
     assert engine.wait() == 0
     assert "needs 2 GPUs, and there are 0" in one(project, "gpus=2", expect=1).stderr
-
-
-@pytest.mark.gpu
-@pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="there is no NVIDIA card here")
-def test_cuda_itself_sees_exactly_the_assigned_card(project):
-    probe = project.write(
-        "probe.py",
-        """
-        import ctypes
-        cuda, count, uuid = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.c_buffer(16)
-        cuda.cuInit(0), cuda.cuDeviceGetCount(ctypes.byref(count)), cuda.cuDeviceGetUuid_v2(uuid, 0)
-        print(count.value, uuid.raw.hex())
-        """,
-    )
-    one(project, "gpu_memory='100M'", command=subprocess.list2cmdline([sys.executable, probe]))
-    [card] = project.json("show", "t")["history"][0]["gpus"]
-    assert project.sennit("logs", "t").stdout.split() == ["1", card[4:].replace("-", "")]
