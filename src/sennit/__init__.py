@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from sennit.system.places import shared, transfer
     from sennit.worker.current import current, deal
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "CostlyRerun",
     "Disconnected",

@@ -121,7 +121,10 @@ def test_draining_and_cancelling(suite, project):
 
 def test_another_key_and_rubbish_change_nothing(suite, project):
     suite.commit(main="async def main(node): pass")
-    project.write("other", "x" * 32)
+    project.write("other", "x" * 32).chmod(0o644)
+    options = ["--repo", "nowhere", "--listen", suite.address("b"), "--key", "other"]
+    assert "chmod 600 other" in project.sennit("agent", *options, expect=2).stderr
+    (project / "other").chmod(0o600)
     suite.start("a").start("b", peers="a", key="other")
     eventually(lambda: suite.view("a")["refused"])
     host, port = suite.address("a").split(":")
@@ -132,7 +135,6 @@ def test_another_key_and_rubbish_change_nothing(suite, project):
     assert suite.members("a") == {"a": "alive"}
     assert suite.members("b") == {"b": "alive"}
     assert "same key" in project.sennit("agents", "--dir", "a").stdout
-    assert "chmod 600" in suite.log("b")
 
 
 def test_old_atoms_expire_unless_they_are_still_asked_for(suite, project):

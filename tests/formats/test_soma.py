@@ -167,3 +167,8 @@ def test_a_bad_file_is_refused_and_nothing_that_it_names_is_run(project, text, w
     env = project.env | {"PYTHONPATH": str(project.dir)}
     assert words in project.sennit("run", "flow.json", expect=2, env=env).stderr
     assert not (project / "imported").exists()
+
+
+def test_a_name_that_is_padded_without_end_is_refused():
+    with pytest.raises(ValueError, match="limit of 999"):
+        CLASSES["MapJob"]({"inputs": [7], "output_names": ["x%99999999999d"]})

@@ -193,3 +193,33 @@ def test_an_edit_to_what_a_function_uses_is_seen_and_named(parts, source, old, n
 @pytest.mark.parametrize(("source", "old", "new"), NO_CHANGES, ids=range(len(NO_CHANGES)))
 def test_comments_layout_and_unused_code_change_nothing(parts, source, old, new):
     assert parts(source) == parts(source, old, new)
+
+
+CHANGING = """
+    TABLE = bytearray(1 << 20)
+
+    def first(number):
+        return TABLE[0]
+
+    async def main(node, *, count: int, at: int):
+        calls = []
+        for number in range(count):
+            if number == at:
+                TABLE[0] = 1
+            calls.append(node.add(first, number))
+        print([await it for it in calls].count(0))
+"""
+
+
+@pytest.mark.parametrize(("count", "at"), [(9, 3), (9, 6), (300, 300)])
+def test_a_task_sees_a_large_global_as_it_was_when_it_was_added(project, count, at):
+    project.write("flow.py", CHANGING)
+    assert project.run("--set", f"count={count}", "--set", f"at={at}").stdout == f"{at}\n"
+
+
+@pytest.mark.parametrize("count", [110, 300])
+def test_a_change_that_cannot_be_placed_among_very_many_tasks_starts_none(project, count):
+    project.write("flow.py", CHANGING)
+    said = project.run("--set", f"count={count}", "--set", "at=100", expect=2)
+    assert "A flow changed TABLE while adding" in said.stderr
+    assert said.stdout == ""

@@ -14,6 +14,8 @@ SECOND = ("--name", "second", "--set", "word=second")
 def test_a_run_overwrites_the_result_of_another_only_on_request(project, output):
     project.write("flow.py", FLOW.format(f"outputs={output!r}"))
     project.run()
+    assert "refused, since out/x is a result of the run flow" in project.run(*SECOND, "-n").stdout
+    assert "refused" not in project.run(*SECOND, "-n", "--redo").stdout
     assert "out/x is a result of the run flow" in project.run(*SECOND, expect=1).stderr
     assert project.read("out/x") == "first\n"
     project.run(*SECOND, "--redo")

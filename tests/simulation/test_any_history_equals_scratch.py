@@ -162,9 +162,9 @@ class Study:
         commit, writes = Journal.commit, itertools.count(-self.rng.randint(0, 8))
         before, kills_worker = set(psutil.Process().children()), self.rng.random() < 0.4
 
-        def commit_or_die(journal, lines):
+        def commit_or_die(journal, parts):
             if next(writes) < 0:
-                return commit(journal, lines)
+                return commit(journal, parts)
             for worker in set(psutil.Process().children()) - before if kills_worker else ():
                 worker.kill()
             raise StorageError("crash")

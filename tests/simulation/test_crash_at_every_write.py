@@ -131,10 +131,10 @@ class World:
             def _open_journal(self):
                 self.history.apply(LineDecoder(Record).feed(b"".join(world.journal)))
 
-            def _write(self, lines):
+            def _write(self, parts):
                 dies = next(writes) == crash_at
                 if not self.is_dead and (is_stored or not dies):
-                    world.journal.append(lines)
+                    world.journal.append(b"".join(it.lines for it in parts))
                 self.is_dead |= dies
                 if self.is_dead:
                     raise Crash

@@ -1,7 +1,7 @@
 """Real workers, with a stand-in for `nvidia-smi`."""
 
 import pytest
-from cards import install
+from cards import install, report
 from support import SHARED, eventually
 
 from sennit.system import cards
@@ -39,7 +39,7 @@ def test_runs_that_start_together_get_different_cards_and_the_next_gets_the_free
     assert list(holding(project, 5).values())[4] == first[freed]
     project.open_gate()
     assert [engine.wait() for engine in engines] == [0, 0]
-    assert not list((project / "ledger").iterdir())
+    assert not list((project / "ledger").glob("GPU*"))
 
 
 def test_a_card_that_another_process_is_on_is_awaited_while_other_work_goes_on(project):
@@ -206,3 +206,24 @@ def test_mig_slices_are_cards_under_their_own_uuids(project):
     project.open_gate()
     assert engine.wait() == 0
     assert "needs 2 GPUs, and there are 0" in one(project, "gpus=2", expect=1).stderr
+
+
+LEAVING_A_TRACE = """
+    import os, pathlib
+
+    def use_the_card(report):
+        pathlib.Path("bin/nvidia-smi.xml").write_text(report.replace("777", str(os.getpid())))
+
+    async def main(node):
+        {}
+        await node.add({!r}, cpu_fallback=True, gpu_wait=20)
+"""
+
+
+@pytest.mark.parametrize("user", ["use_the_card({!r})", "await node.add(use_the_card, {!r})"])
+def test_neither_the_engine_nor_an_idle_runner_keeps_a_card_from_a_task(project, user):
+    install(project, {})
+    line = user.format(report({"pid": 777, "used": 500}))
+    project.write("flow.py", LEAVING_A_TRACE.format(line, SHOW))
+    project.run()
+    assert project.witnessed() == ["GPU-0/true"]

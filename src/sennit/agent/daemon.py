@@ -164,7 +164,10 @@ class Agent:
         self._save()
         self._wire.send(self._placer.announcements(again=is_beat))
         for effect in effects:
-            self._engines.start(effect) if isinstance(effect, Start) else self._engines.stop(effect)
+            if isinstance(effect, Start):
+                self._engines.start(effect)
+            else:
+                self._engines.stop(effect)
         if not self._signals:
             self._control.look()
 
@@ -227,7 +230,8 @@ class Agent:
         commits = [self._placer.profile.newest, *self._stored.good]
         sweep = functools.partial(sweeping.sweep, home, self._stored.touched, commits, options.keep)
         self._errands.start("sweep", sweep, lambda _: None, 3600)
-        self._wire.refused, self._saved = {}, -1
+        self._wire.refused = {}
+        self._knowledge.edition += 1  # so that the clock is stored now and then
 
     def _ticked(self, outcome: Outcome, began: float) -> None:
         """Only a tick that went well shows what is no longer asked for."""

@@ -1,6 +1,7 @@
 """Commands for redundant agents."""
 
 import os
+import stat
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -60,6 +61,7 @@ def agent(
     **options: Any,
 ) -> None:
     """Rerun a Git repository's main.py, and share its atoms with other agents."""
+    import shlex
     import shutil
 
     from sennit.agent import daemon, wire
@@ -76,8 +78,11 @@ def agent(
     root = starting.make_launch("main", {"dir": dir, "jobs": options["jobs"]}).layout.root
     trust.check(key)
     address, secret = wire.parse_address(listen, "--listen"), wire.read_key(key)
-    if os.stat(key).st_mode & 0o044:
-        daemon.say(f"Others may read the key, and so launch atoms. Mend that: chmod 600 {key}")
+    if os.stat(key).st_mode & stat.S_IROTH:
+        raise UsageError(
+            f"Anyone may read the key {key}, and could use it to run code as you. If nobody has, "
+            f"run: chmod 600 {shlex.quote(key)}. Otherwise make a new one."
+        )
     peers = (it for given in (*peer, *more_peers) for it in given.split(","))
     daemon.serve(
         Home(root),

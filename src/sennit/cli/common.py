@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from sennit.model.errors import SennitError, UsageError
+from sennit.model.units import printable
 
 if TYPE_CHECKING:
     from sennit.client.views import View
@@ -94,7 +95,6 @@ def parameters(files: tuple[str, ...], settings: tuple[str, ...]) -> dict[str, A
 
 def say(text: str) -> None:
     """For words that may come from a task or another person, and so may not steer a terminal."""
-    from sennit.engine.logs import printable
 
     click.echo(printable(text))
 

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 from sennit.cli.common import describe_counts
 from sennit.client.views import View
-from sennit.engine.logs import printable
-from sennit.model.units import format_duration, format_size, plural, some
+from sennit.model.units import format_duration, format_size, plural, printable, some
 
 MOST_FILES = 20
 SMALLEST_PEAK = 32 << 20  # Linux counts the size of the worker that started a process in its peak

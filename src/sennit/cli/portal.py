@@ -11,6 +11,7 @@ import click
 
 from sennit.cli import common, pages
 from sennit.model.errors import SennitError, UsageError
+from sennit.model.units import printable
 
 if TYPE_CHECKING:
     from sennit.requests.accounts import User
@@ -162,7 +163,6 @@ def list_users(portal: "Portal") -> None:
 @common.as_json
 def list_requests(portal: "Portal", as_json: bool) -> None:
     """List the requests, the latest first."""
-    from sennit.engine.logs import printable
 
     found = portal.requests()
     if as_json:
@@ -273,7 +273,10 @@ def catalog(portal: "Portal", id: int, as_json: bool) -> None:
     from sennit.requests import productions
 
     rows = productions.catalog(portal, id)
-    common.print_json(rows) if as_json else click.echo(as_csv(rows), nl=False)
+    if as_json:
+        common.print_json(rows)
+    else:
+        click.echo(as_csv(rows), nl=False)
 
 
 def _step(name: str, about: str, *arguments: Callable[[common.Command], common.Command]) -> None:

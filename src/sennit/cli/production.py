@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from sennit.cli import common
-from sennit.model.units import format_duration, format_size, plural, some
+from sennit.model.units import format_duration, format_size, plural, printable, some
 
 if TYPE_CHECKING:
     from sennit.client.run import Run
@@ -32,7 +32,6 @@ def _tell_failures(groups: "list[View]") -> None:
 
 
 def _tell_figures(figures: "View") -> None:
-    from sennit.engine.logs import printable
 
     def cell(key: str, value: Any) -> str:
         if key in ("median", "longest", "seconds"):

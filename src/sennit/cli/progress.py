@@ -13,9 +13,8 @@ import click
 
 from sennit.cli.common import describe_counts, describe_state
 from sennit.client.observers import Quiet
-from sennit.engine.logs import printable
 from sennit.model.errors import TaskFailed
-from sennit.model.units import format_duration, plural
+from sennit.model.units import format_duration, plural, printable
 from sennit.store.summary import Summary
 
 MOST_FAILURES = 10  # shown with their logs
@@ -178,4 +177,4 @@ def showing() -> Iterator[Console]:
 
 
 def describe_failure(failure: TaskFailed) -> str:
-    return printable("\n".join([str(failure), *getattr(failure, "__notes__", ())]))
+    return printable("\n".join([str(failure), *failure.notes]))

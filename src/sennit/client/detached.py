@@ -91,7 +91,7 @@ class Logging(Quiet):
         warn(f"{time.strftime('%F %T')} {text}")
 
     def failed(self, failure: TaskFailed) -> None:
-        self.notice("\n".join([str(failure), *getattr(failure, "__notes__", ())]))
+        self.notice("\n".join([str(failure), *failure.notes]))
 
 
 class _Answering(Logging):

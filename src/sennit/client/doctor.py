@@ -132,5 +132,5 @@ def _try_a_task(
 def _explain(failure: TaskFailed, site: SiteSettings | None, root: str) -> str:
     python = (site and site.python) or sys.executable
     cure = _CURES.get(failure.cause or "", "").format(root=root, python=python)
-    lines = [f"The job failed: {failure.message}", *getattr(failure, "__notes__", ()), cure]
+    lines = [f"The job failed: {failure.message}", *failure.notes, cure]
     return "\n".join(filter(None, lines))

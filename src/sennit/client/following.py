@@ -23,7 +23,7 @@ def read_log(
         if time.monotonic() >= next_look:  # reading a large journal is dear, so do it seldom
             began = time.monotonic()
             has_engine = lease.living_owner(run.layout.state) is not None
-            history = run.history()
+            history = run.history(path)
             entry = views.one(history, path)
             next_look = time.monotonic() + max(4 * POLL, 5 * (time.monotonic() - began))
         if entry.spec.kind == "flow":

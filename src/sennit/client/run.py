@@ -114,8 +114,8 @@ class Run:
 
         return Chain.of(self.layout)
 
-    def history(self) -> History:
-        history, damage = inspection.read_history(self.layout)
+    def history(self, about: str = "") -> History:
+        history, damage = inspection.read_history(self.layout, about)
         if damage:
             warn(f"The journal is damaged ({'; '.join(damage)}). This shows its intact records.")
         if not lease.living_owner(self.layout.state):
@@ -129,7 +129,8 @@ class Run:
 
     def show(self, path: Folder) -> View:
         """All that is known of a node, or of the task that made a file."""
-        return views.show(self.history(), self.layout, os.fspath(path), self.status().state)
+        path = os.fspath(path)
+        return views.show(self.history(path), self.layout, path, self.status().state)
 
     def logs(self, path: str, *, stderr: bool = False, attempt: int | None = None) -> str:
         """What a task printed. `read_log` gives the exact bytes."""

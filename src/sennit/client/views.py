@@ -259,14 +259,14 @@ def _why_queued(history: History, entry: Entry) -> str:
         limit = entries[path].spec.limit if path in entries else 0
         if limit and sum(path in folders_above(it.path) for it in out) >= limit:
             return f"the flow {path} is at its limit of {plural(limit, 'task')} at once"
-    used = sum(it.spec.cpus for it in out if it.state == "running" and it.live and not it.live.job)
+    used = sum(it.spec.cores for it in out if it.state == "running" and it.live and not it.live.job)
     began = history.latest_pass
     if not entry.live and began and (site := spec.site or began.site) != LOCAL:
         return f"it waits its turn to be submitted to {site}, within max_queued and max_running"
     memory = f" and {format_size(spec.memory[0])} of memory" if spec.memory else ""
     in_use = f"{used} of {began and began.cpus} cpus are in use"
     cards = {0: "", ALL: "all the GPUs, "}.get(spec.gpus, f"{plural(spec.gpus, 'free GPU')}, ")
-    return f"it waits for {cards}{plural(spec.cpus, 'cpu')}{memory}; {in_use}"
+    return f"it waits for {cards}{plural(spec.cores, 'cpu')}{memory}; {in_use}"
 
 
 def graph(history: History) -> View:

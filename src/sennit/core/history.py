@@ -97,6 +97,11 @@ class History:
         for table in (self.placed, self.workers, self.merges, self.entries, self.submissions):
             yield from table.values()
 
+    def narrow(self, paths: Container[str]) -> None:
+        """Forget the other nodes, of which only some records may have been applied."""
+        self.entries = {path: it for path, it in self.entries.items() if path in paths}
+        self.live = {ticket: it for ticket, it in self.live.items() if it.path in paths}
+
     @property
     def latest_pass(self) -> r.Began | None:
         own = [epoch for epoch, began in self.passes.items() if not began.merge]
@@ -142,7 +147,7 @@ class History:
             self.counts[entry.state] -= 1
             self.counts[state] += 1
         entry.state = state
-        if state == "done":
+        if entry.discarded and state == "done":
             entry.discarded = False
 
     def _count(self, entry: Entry, change: int) -> None:
@@ -165,7 +170,9 @@ class History:
         if entry := self.entries.get(attempt.path):
             attempt.path, attempt.recipe = entry.path, entry.spec.recipe  # one copy of each
             entry.live = self.live[attempt.ticket] = attempt
-            entry.seed, entry.note, entry.cause = attempt.seed, "", None
+            entry.seed = attempt.seed
+            if entry.note or entry.cause:
+                entry.note, entry.cause = "", None
             if entry.state != "queued":
                 self._move(entry, "queued")
 
@@ -185,7 +192,9 @@ class History:
             return
         self.clock += 1
         attempt.ended, attempt.stamp = ended, self.clock
-        attempt.began, attempt.host = ended.began or attempt.began, attempt.host or ended.host
+        attempt.began = ended.began or attempt.began
+        if ended.host and not attempt.host:
+            attempt.host = ended.host
         if ended.outputs is not None:
             attempt.outputs = {}
             for file, content in ended.outputs.items():
@@ -210,7 +219,9 @@ class History:
             entry.caught, entry.leeway, entry.displaced_by = False, "", ""
         else:
             entry.attempts = (attempt,)
-        entry.live, entry.note, entry.forgotten = None, "", ""
+        entry.live = None
+        if entry.note or entry.forgotten:
+            entry.note = entry.forgotten = ""
         self._move(entry, "done" if succeeded else "stopped" if ended.stopped else "failed")
         if succeeded and attempt.outputs:
             self._index(attempt)

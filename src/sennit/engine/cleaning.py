@@ -11,6 +11,8 @@ from sennit.model.states import TASKS
 from sennit.store.versions import is_version
 from sennit.system import content
 
+_SUPERSEDED = "superseded log or result file"
+
 
 class Waste(NamedTuple):
     file: str  # relative to the run directory
@@ -28,7 +30,7 @@ def find(layout: Layout, history: History, intermediates: bool) -> list[Waste]:
                 and name not in used
                 and os.path.basename(name) not in needed
             ):
-                kind = "saved version" if part == "versions" else "superseded log or result file"
+                kind = "saved version" if part == "versions" else _SUPERSEDED
                 found.append(
                     Waste(layout.relative(layout.at(name)), os.path.getsize(layout.at(name)), kind)
                 )
@@ -39,9 +41,7 @@ def find(layout: Layout, history: History, intermediates: bool) -> list[Waste]:
     }
     for name in content.walk(layout.state, "kept", follow_links=False):
         if os.path.isfile(path := layout.at(name)) and os.path.dirname(path) not in wanted:
-            found.append(
-                Waste(layout.relative(path), os.path.getsize(path), "superseded log or result file")
-            )
+            found.append(Waste(layout.relative(path), os.path.getsize(path), _SUPERSEDED))
     for file in _intermediates(layout, history) if intermediates else ():
         found.append(Waste(file, os.path.getsize(layout.on_disk(file)), "intermediate file"))
     return found

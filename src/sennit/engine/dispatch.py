@@ -1,8 +1,9 @@
 """Taking a task that must run through its queue, its files and its attempts."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Literal, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from sennit.core import retries
 from sennit.core.feeder import Feeder
@@ -22,14 +23,13 @@ from sennit.flow.node import Node
 from sennit.flow.scope import Scope
 from sennit.model.errors import UsageError
 from sennit.model.frames import UNKNOWN, Content, Ended, Files, Released, Start
-from sennit.model.records import Attempt, Hashed, Placed, Record
+from sennit.model.records import Attempt, Hashed, Placed, Purpose, Record
 from sennit.model.sites import LOCAL, site_of
 from sennit.model.states import TASKS, Cause
 from sennit.sites.group import Sites
 from sennit.store.versions import Versions
 from sennit.system import content
 
-Purpose = Literal["run", "retry", "rebuild"]
 MOST_BOUNCES = 3  # times that a task comes back because its files keep changing
 
 
@@ -88,8 +88,8 @@ class Dispatcher:
         self._rebuilt_for: set[tuple[Node, Node]] = set()
         self._bounces: dict[Node, int] = {}
         self._attempts: list[Record] = []
-        self._starts: dict[str, list[Start]] = {}  # by site
-        self.has_started = False
+        self._starts: dict[str, list[Start]] = defaultdict(list)  # by site
+        self.has_started = self._has_ranked = False
 
     def queue(self, node: Node, why: Why = _NEW) -> None:
         self.queued[node] = why
@@ -106,7 +106,7 @@ class Dispatcher:
                 is_retry = queued[node].purpose == "retry"
                 memory = grant(node, self._history.entries.get(node.path), is_retry)[0]
             if not (is_blind or self._goes_alone(scope, site)):
-                ahead = self._foresight.ahead_of(node)
+                ahead, self._has_ranked = self._foresight.ahead_of(node), True
             self._feeder.push(node, scope, memory, site, ahead)
 
     def _goes_alone(self, scope: Scope, site: str) -> bool:
@@ -160,7 +160,7 @@ class Dispatcher:
         self._ledger.commit()
         for site, starts in self._starts.items():
             self._sites.get(site).send(starts)
-        self._attempts, self._starts = [], {}
+        self._attempts, self._starts = [], defaultdict(list)
 
     # Before an attempt
 
@@ -249,12 +249,12 @@ class Dispatcher:
         is_task = node.kind in TASKS
         site = self._site_of(node.scope)
         try:
-            attempt = self._orders.attempt(node, self._sites.get(site).worker() if is_task else "")
+            worker = self._sites.get(site).worker() if is_task else ""
+            inputs = (plan.inputs or None) if plan else None
+            attempt = self._orders.attempt(node, worker, why.reason, why.purpose, inputs)
         except UsageError as error:
             self._refuse(node, "rejected", str(error))
             return
-        attempt.reason, attempt.purpose = why
-        attempt.inputs = plan.inputs or None if plan else None
         if not is_task:
             self._perform(node, attempt)
             return
@@ -263,14 +263,15 @@ class Dispatcher:
         except UsageError as error:
             self._refuse(node, "exception", str(error))
             return
-        order.ahead = self._feeder.ahead_of(node)
+        if self._has_ranked:
+            order.ahead = self._feeder.ahead_of(node)
         scripts = self._judge.scripts_of(node) if node.kind == "command" else None
         if scripts or node.files or order.scratch is not None:
             attempt.scripts = digests(scripts) if scripts else None
             order.files = self._files_of(node, scripts or {})
         self.out[attempt.ticket] = node, attempt
         self._attempts.append(attempt)
-        self._starts.setdefault(site, []).append(order)
+        self._starts[site].append(order)
         self.has_started = True
 
     def _files_of(self, node: Node, scripts: dict[str, Content]) -> Files:

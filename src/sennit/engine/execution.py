@@ -10,7 +10,7 @@ from sennit.core.history import success
 from sennit.engine import homing
 from sennit.engine.dispatch import Dispatcher, Why
 from sennit.engine.foresight import Foresight
-from sennit.engine.logs import printable, tail_of
+from sennit.engine.logs import tail_of
 from sennit.engine.neighbours import Neighbours
 from sennit.engine.orders import Orders
 from sennit.engine.replay import Replay
@@ -23,7 +23,7 @@ from sennit.model.errors import TaskFailed, UsageError
 from sennit.model.frames import Ended
 from sennit.model.records import Attempt, Moved, Record
 from sennit.model.states import FINISHED, TASKS
-from sennit.model.units import some
+from sennit.model.units import printable, some
 from sennit.sites.group import Sites
 from sennit.system import blobs
 from sennit.system.tracebacks import flow_error, place

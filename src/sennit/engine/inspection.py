@@ -3,20 +3,26 @@
 from typing import TypeGuard
 
 from sennit.core.history import History
+from sennit.core.lineage import predecessors
 from sennit.model.frames import Closed, Ended, NodeReport, Report, Started
 from sennit.model.layout import Layout
 from sennit.model.records import Moved
-from sennit.model.states import RunState
-from sennit.store import journal, lease
+from sennit.model.states import TASKS, RunState
+from sennit.store import index, journal, lease
 from sennit.store.summary import Summary
 from sennit.system.slot import Slot
 from sennit.system.spool import Tail
 
+MOST_KEYS = 100  # beyond which it is as quick to read everything
 
-def read_history(layout: Layout) -> tuple[History, list[str]]:
-    """The history, with what workers have reported since, and any damage that was found."""
-    history = History()
-    damage = journal.read(layout.state, history.apply).damage
+
+def read_history(layout: Layout, about: str = "") -> tuple[History, list[str]]:
+    """The history, with what workers have reported since, and any damage that was found.
+
+    If it is only `about` one path, it may lack all but that task and the nodes just before it.
+    """
+    with journal.reading(layout.state) as contents:
+        history = (_excerpt(contents, about) if about else None) or History(contents.records())
     for worker in {attempt.worker for attempt in history.live.values()}:
         reports = Tail[Report](layout.worker_file(worker, "spool"), Report).read()
         history.apply(history.as_records(worker, reports))
@@ -28,7 +34,26 @@ def read_history(layout: Layout) -> tuple[History, list[str]]:
         for submission in history.submissions.values():
             for number in range(len(submission.tickets)):
                 history.apply(_standing(Slot(layout, submission.token, number).reports()))
-    return history, damage
+    return history, contents.damage
+
+
+def _excerpt(contents: journal.Contents, path: str) -> History | None:
+    """Each reading shows more of the nodes and attempts that bear on it, until none is new."""
+    paths, keys = {path}, {index.WHOLE_RUN, *index.of_paths([path])}
+    while contents.has_keys and len(keys) <= MOST_KEYS:
+        history = History(contents.records(keys))
+        entry = history.entries.get(path)
+        if not entry or entry.shelved or entry.spec.kind not in TASKS:
+            return None
+        for it in filter(None, map(history.entries.get, list(paths))):
+            paths.update(predecessors(it.spec) if it is entry or it.spec.kind == "join" else ())
+        history.narrow(paths)
+        ended = (attempt.ticket for it in history.entries.values() for attempt in it.attempts)
+        if keys >= (more := {*index.of_paths(paths), *index.of_tickets([*history.live, *ended])}):
+            # Why it is queued depends on all that is running.
+            return None if entry.state == "queued" or contents.damage else history
+        keys |= more
+    return None
 
 
 def _stands(report: NodeReport) -> TypeGuard[Ended]:

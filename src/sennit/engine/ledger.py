@@ -3,15 +3,15 @@
 from collections.abc import Callable, Sequence
 
 from sennit.core.history import History
-from sennit.model.frames import encode_lines
 from sennit.model.records import Record
+from sennit.store.journal import Part, encoded
 
 
 class Ledger:
-    def __init__(self, history: History, write: Callable[[bytes], None] | None = None) -> None:
+    def __init__(self, history: History, write: Callable[[list[Part]], None] | None = None) -> None:
         self.history = history
         self._write = write  # None in a dry run
-        self._pending: list[bytes] = []
+        self._pending: list[Part] = []
         self.recorded = 0
 
     def record(self, record: Record) -> None:
@@ -19,7 +19,7 @@ class Ledger:
 
     def record_all(self, records: Sequence[Record]) -> None:
         if self._write and records:
-            self._pending.append(encode_lines(records))  # first, since applying fills them in
+            self._pending += encoded(records)  # first, since applying fills them in
         self.recorded += len(records)
         self.history.apply(records)
 
@@ -30,5 +30,5 @@ class Ledger:
     def commit(self) -> None:
         """All that was recorded since the last commit is stored whole, or not at all."""
         if self._pending and self._write:
-            self._write(b"".join(self._pending))
+            self._write(self._pending)
             self._pending.clear()

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from sennit.model.frames import Ref
 from sennit.model.layout import STREAMS, Layout, log_file
 from sennit.model.records import Attempt
+from sennit.model.units import printable
 from sennit.system import blobs, files
 from sennit.system.tracebacks import is_our_frame
 
@@ -52,7 +53,3 @@ def last_line(layout: Layout, attempt: Attempt, redirected: Iterable[str | None]
     stdout, stderr, *named = _logs_of(layout, attempt, redirected).values()
     found = filter(None, (_last_lines(layout, it) for it in (stderr, *named[::-1], stdout)))
     return next(found, [""])[-1].strip()[:200]
-
-
-def printable(text: str) -> str:
-    return "".join(it if it.isprintable() or it in "\t\n" else repr(it)[1:-1] for it in text)

@@ -1,5 +1,7 @@
 """Keeping the journal's picture of the tree up to date. What has not changed is not written."""
 
+import operator
+
 import msgspec
 
 from sennit.engine.ledger import Ledger
@@ -8,21 +10,28 @@ from sennit.flow.tree import Tree
 from sennit.model.records import Added, Code, Moved, Record, Spec
 from sennit.model.states import FINISHED, State
 
+_path = operator.attrgetter("path")
+
 
 def spec_of(node: Node) -> Spec:
     scope = node.scope
-    spec = Spec(node.kind, node.parent.path, node.position, node.recipe)
-    spec.cpus, spec.memory, spec.time = scope.cpus, scope.memory, scope.time
-    spec.site, spec.gpus = scope.site, scope.gpu.count if scope.gpu else 0
-    spec.scan, spec.has_scratch = scope.scan, scope.scratch is not None
-    if node.after:
-        spec.after = tuple([it.path for it in node.after])
-    if node.base:
-        spec.follows = node.base.path
+    spec = Spec(
+        node.kind,
+        node.parent.path,
+        node.position,
+        node.recipe,
+        tuple(map(_path, node.after)) if node.after else (),
+        node.base.path if node.base else None,
+        scope.cpus,
+    )
+    if not scope.is_plain:
+        spec.memory, spec.time = scope.memory, scope.time
+        spec.site, spec.gpus = scope.site, scope.gpu.count if scope.gpu else 0
+        spec.scan, spec.has_scratch = scope.scan, scope.scratch is not None
     if node.files:
         spec.inputs, spec.outputs = node.files.inputs, node.files.outputs
         spec.logs = tuple(filter(None, node.files.streams[1:]))
-        spec.producers = tuple([it.path for it in node.dependencies[len(node.after) :]])
+        spec.producers = tuple(map(_path, node.dependencies[len(node.after) :]))
     elif node.kind == "watch" and node.work.producer:
         spec.producers = (node.work.producer.path,)
     elif node.flow and scope.limits != node.parent.scope.limits:

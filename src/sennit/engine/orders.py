@@ -15,7 +15,7 @@ from sennit.model.errors import UsageError
 from sennit.model.frames import Blob, Form, Gpu, Mpi, Ref, Start
 from sennit.model.launch import LARGEST_SEED, Launch
 from sennit.model.layout import within
-from sennit.model.records import Attempt, Entry
+from sennit.model.records import Attempt, Entry, Purpose
 from sennit.model.rules import combined
 from sennit.system.blobs import Pack
 
@@ -53,10 +53,18 @@ class Orders:
         self._first, last = map(int, history.kept.get(SEEDS, b"1 %d" % LARGEST_SEED).split())
         self._range = last - self._first + 1
 
-    def attempt(self, node: Node, worker: str) -> Attempt:
+    def attempt(
+        self,
+        node: Node,
+        worker: str,
+        reason: str = "",
+        purpose: Purpose = "run",
+        inputs: dict[str, str] | None = None,
+    ) -> Attempt:
         self._ticket += 1
-        seed = self._history.entries[node.path].seed or self._new_seed(node.path)
-        return Attempt(self._ticket, node.path, worker, self._history.clock, seed)
+        history, path = self._history, node.path
+        seed = history.entries[path].seed or self._new_seed(path)
+        return Attempt(self._ticket, path, worker, history.clock, seed, reason, purpose, inputs)
 
     def _new_seed(self, path: str) -> int:
         """From the path, so that the same workflow gives the same results in another directory."""
@@ -78,19 +86,26 @@ class Orders:
         )
 
     def order(self, node: Node, attempt: Attempt) -> Start:
-        entry, scope = self._history.entries[node.path], node.scope
+        entry, work = self._history.entries[node.path], node.work
         number = len(continued(entry)) + 1 if entry.attempts else 1
-        order = Start(attempt.ticket, node.path, number, attempt.seed, None)
-        order.cwd, order.cpus, order.priority, order.env = (
-            scope.cwd,
-            scope.cores,
-            scope.priority,
-            scope.env,
-        )
-        if scope.memory or scope.time:
-            order.memory, order.seconds = grant(node, entry, attempt.purpose == "retry")
+        if node.kind == "command":
+            order = Start(attempt.ticket, node.path, number, attempt.seed, work)
+        else:
+            code, arguments, pieces = self._shipped(work)
+            order = Start(attempt.ticket, node.path, number, attempt.seed, None, code, arguments)
+            if pieces or work.nodes:
+                order.pieces = pieces
+                order.results = [self._result_of(it) for it in work.nodes] or None
+        if self._rules or not node.scope.is_plain:
+            self._apply_options(order, node, entry, attempt.purpose == "retry")
+        return order
+
+    def _apply_options(self, order: Start, node: Node, entry: Entry, is_retry: bool) -> None:
+        scope = node.scope
+        order.cwd, order.cpus, order.env = scope.cwd, scope.cores, scope.env
+        order.memory, order.seconds = grant(node, entry, is_retry)
         order.native, order.container, order.spread = scope.native, scope.container, scope.spread
-        order.scan = combined(self._rules, scope.scan)
+        order.priority, order.scan = scope.priority, combined(self._rules, scope.scan)
         order.scratch, order.near = scope.scratch, scope.prefer_host
         if scope.scratch is not None and entry.attempts:
             self._offer_kept(node, entry, order)
@@ -98,13 +113,6 @@ class Orders:
             order.gpu = self._gpu(node, scope.gpu)
         if scope.mpi:
             order.mpi = Mpi(scope.mpi, scope.cpus)
-        if node.kind == "command":
-            order.command = node.work
-            return order
-        order.code, order.arguments, order.pieces = self._shipped(node.work)
-        if node.work.nodes:
-            order.results = [self._result_of(it) for it in node.work.nodes]
-        return order
 
     def _shipped(self, call: Call) -> tuple[Ref, Blob, list[Blob] | None]:
         pack, arguments = self._pack, call.arguments

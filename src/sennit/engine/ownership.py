@@ -86,9 +86,9 @@ class Ownership:
             self.lease.check()
             self._checked = time.time()
 
-    def _write(self, lines: bytes) -> None:
+    def _write(self, parts: list[journal.Part]) -> None:
         self.check()
-        self.journal.commit(lines)
+        self.journal.commit(parts)
 
     def _persist(self) -> None:
         self.ledger.commit()

@@ -16,6 +16,7 @@ from sennit.engine.disk import Unread
 from sennit.engine.inspection import read_history
 from sennit.engine.ledger import Ledger
 from sennit.engine.loop import Loop
+from sennit.engine.neighbours import Neighbours
 from sennit.engine.replay import Replay
 from sennit.engine.setting import Reopening, Setting
 from sennit.engine.steps import perform_step
@@ -59,6 +60,7 @@ class Preview(Replay):
         self._on_client: set[Node] = set()  # their inputs are not missing
         self._halted: list[str] = []  # flows that cannot go on until tasks have really run
         self._asleep_since = 0.0
+        self._neighbours = Neighbours(self.layout, self.history, self.disk)
         arriving = self.history.arriving.items()
         self.disk.elsewhere = {
             name: origin
@@ -88,6 +90,8 @@ class Preview(Replay):
             self._pretend(node)
             if node.files and node.files.inputs and node.kind != "look":
                 self._check_inputs(node)
+            if node.files and node.kind in TASKS and not self.launch.redo:
+                self._check_outputs(node)
 
     def _plan(self, node: Node, reason: str) -> None:
         self._planned.append(planned := Planned(node.path, reason))
@@ -121,6 +125,13 @@ class Preview(Replay):
                 self._plan(producer, f"{node.path} needs its output {file}, which is gone")
                 if producer.files and producer.files.inputs:
                     self._check_inputs(producer)
+
+    def _check_outputs(self, node: Node) -> None:
+        try:
+            if objection := self._neighbours.objection(node):
+                self._open[node].reason += f"; it would be refused, since {objection}"
+        except Unread:
+            self.disk.when_read(lambda: self._check_outputs(node))
 
     def _will_be_written(self, name: str, reader: Node) -> bool:
         writers = (*self.producers.writers(name), *self.producers.writers_below(name))

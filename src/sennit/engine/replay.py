@@ -131,7 +131,10 @@ class Replay:
                 self._deliver(*endings.popleft())
             elif self.selection and (freed := self.selection.take_freed()):
                 for node, reason in freed:
-                    self._admit(node) if node in self._unfetched else self._decide(node, reason)
+                    if node in self._unfetched:
+                        self._admit(node)
+                    else:
+                        self._decide(node, reason)
             else:
                 self.disk.start_reading()
                 return False
@@ -139,6 +142,7 @@ class Replay:
 
     def _take_in(self) -> None:
         tree = self.tree
+        self.shipper.settle()
         tree.graph.changed += tree.added
         for node in tree.added:
             if node.files and node.files.outputs:

@@ -12,22 +12,17 @@ from sennit.model.units import format_duration, format_size, plural
 class Routing:
     def __init__(self, launch: Launch, cpus: int, memory: int) -> None:
         self._launch, self._cpus, self._memory = launch, cpus, memory
+        self._here = ALLOCATION if ALLOCATION in launch.sites else LOCAL
         self._unusable = functools.cache(self._check)
 
     def site_of(self, scope: Scope) -> str:
         """`retarget` leaves a task that asks for this machine, or could not start at the target."""
         launch = self._launch
         site = scope.site or launch.site
-        if (
-            launch.target
-            and scope.site != LOCAL
-            and not self._problem(self._as(launch.target), scope)
-        ):
-            site = launch.target
-        return self._as(site) if site == LOCAL else site
-
-    def _as(self, site: str) -> str:
-        return ALLOCATION if site == LOCAL and ALLOCATION in self._launch.sites else site
+        if launch.target and scope.site != LOCAL:
+            target = self._here if launch.target == LOCAL else launch.target
+            site = site if self._problem(target, scope) else target
+        return self._here if site == LOCAL else site
 
     def never_fits(self, scope: Scope) -> str:
         return self._problem(self.site_of(scope), scope)

@@ -13,7 +13,6 @@ from typing import Any, Protocol, TypeVar
 from sennit.engine import execution, merging
 from sennit.engine.engine import Engine, Result
 from sennit.engine.inspection import summarise
-from sennit.engine.logs import printable
 from sennit.engine.ownership import Ownership, own
 from sennit.flow.params import Parameters
 from sennit.flow.workflow import Workflow
@@ -21,7 +20,7 @@ from sennit.model.errors import Paused, SennitError
 from sennit.model.hosts import MIRROR
 from sennit.model.launch import Launch
 from sennit.model.sites import ALLOCATION, LOCAL
-from sennit.model.units import some
+from sennit.model.units import printable, some
 from sennit.store import journal, lease, mailbox
 from sennit.store.summary import Summary
 from sennit.system import files

@@ -69,7 +69,8 @@ class Triage:
     def observe(self, node: Node, attempt: Attempt, ended: Ended) -> bool:
         """Of each attempt that ends. Says whether it is a failure that may be its host's."""
         if ended.succeeded:
-            self.in_a_row, self.is_overruled = {}, False
+            self.in_a_row.clear()
+            self.is_overruled = False
         elif ended.stopped or ended.cause in _NOT_A_HOSTS:
             return False
         elif attempt.purpose == "run" and len(self._history.entries[node.path].attempts) == 1:

@@ -53,6 +53,7 @@ class Scope(msgspec.Struct):
     scan: tuple[Rule, ...] | None = None  # beside those of the settings; empty for none at all
     prefer_host: str = ""
     may_not_fit: bool = False  # it asks for more than any site is sure to have
+    is_plain: bool = True  # no option has been set on the way here
 
     def derive(
         self, options: dict[str, Any], layout: Layout, hide: Callable[[str], str]
@@ -83,7 +84,7 @@ class Scope(msgspec.Struct):
             changes["scan"] = options["scan"] and (*(self.scan or ()), *options["scan"])
         if "limit" in options:
             changes["limits"] = (*self.limits, Limit(options["limit"]))
-        scope = msgspec.structs.replace(self, **changes)
+        scope = msgspec.structs.replace(self, is_plain=False, **changes)
         scope.may_not_fit = bool(
             scope.cores > 1 or scope.memory or scope.time or scope.site or scope.gpu
         )

@@ -1,6 +1,5 @@
 """Python tasks made ready to travel. A function is fingerprinted and pickled once."""
 
-import asyncio
 import functools
 import inspect
 import io
@@ -15,6 +14,7 @@ from typing import Any
 from sennit.core.graph import Vertex
 from sennit.flow.canonical import Canonical, Roots
 from sennit.flow.code import CodeWalk
+from sennit.flow.constants import Watched, may_change
 from sennit.flow.pieces import LARGE, Cutter, Pickled
 from sennit.flow.sources import Sources
 from sennit.model.errors import UsageError
@@ -22,9 +22,7 @@ from sennit.model.frames import Ref
 from sennit.system.content import digest_of
 from sennit.worker import functions
 
-_UNCHANGING = (types.FunctionType, type, type(functools.cache(len)))
 _MOST_KNOWN = 1000
-_SMALL = 4096  # bytes; a larger value is too dear to check for changes at every `add`
 
 
 class Signature:
@@ -80,13 +78,17 @@ class Function:
 
     __slots__ = ("_constants", "_contents", "key", "parts", "pickled", "stored")
 
-    def __init__(self, parts: dict[str, str], walk: CodeWalk, pickled: bytes) -> None:
+    def __init__(
+        self, parts: dict[str, str], walk: CodeWalk, pickled: bytes, in_use: set[Watched]
+    ) -> None:
         self.parts = parts
         self.key = digest_of(repr(parts))[:16]
         self.pickled = pickled
         self.stored: Ref | None = None
         self._constants = walk.constants
-        self._contents = [_Watched(it) for _, _, it in walk.constants if _may_change(it)]
+        self._contents = [
+            Watched(name, it, in_use) for _, name, it in walk.constants if may_change(it)
+        ]
 
     def is_current(self) -> bool:
         """A flow may have changed a variable that the function uses."""
@@ -94,42 +96,6 @@ class Function:
             if (holder.cell_contents if name is None else holder.get(name)) is not value:
                 return False
         return not self._contents or all(it.is_unchanged() for it in self._contents)
-
-
-class _Watched:
-    """A value that a flow could change in place.
-
-    A large one is compared at the 1st, 2nd, 4th, 8th... `add` since the flow last waited. A loop
-    that changes it is caught at once, and the count then starts again.
-    """
-
-    def __init__(self, value: Any) -> None:
-        self._value, self._snapshot, self._length = value, _snapshot(value), _length(value)
-        self._uses = 0
-
-    def is_unchanged(self) -> bool:
-        if len(self._snapshot) > _SMALL:
-            if not self._uses:
-                asyncio.get_running_loop().call_soon(setattr, self, "_uses", 0)
-            self._uses += 1
-            if self._uses.bit_count() > 1:
-                return _length(self._value) == self._length
-        return _snapshot(self._value) == self._snapshot
-
-
-def _may_change(value: Any) -> bool:
-    return not isinstance(value, (str, bytes, int, float, types.ModuleType, *_UNCHANGING))
-
-
-def _length(value: Any) -> int:
-    return len(value) if isinstance(value, list | dict | set) else 0
-
-
-def _snapshot(value: Any) -> bytes:
-    try:
-        return pickle.dumps(value)
-    except Exception:
-        return b""
 
 
 class Shipper:
@@ -140,6 +106,7 @@ class Shipper:
         self._signatures: dict[Any, tuple[Signature, object]] = {}
         self._functions: dict[Any, tuple[Function, object]] = {}
         self._cutter = Cutter()
+        self._in_use: set[Watched] = set()
         self._library: tuple[int, Ref] | None = None
 
     def signature(self, function: Callable[..., Any]) -> Signature:
@@ -165,10 +132,16 @@ class Shipper:
             pickled = self.pickle(
                 (function, helpers), f"The function {form}, or something it uses,"
             )
-            known = self._functions[key] = Function(parts, walk, pickled), function
+            known = self._functions[key] = Function(parts, walk, pickled, self._in_use), function
             if len(self._functions) + len(self._signatures) > _MOST_KNOWN:  # made in a loop
                 self._functions, self._signatures = {}, {}
         return known[0]
+
+    def settle(self) -> None:
+        """Before the tasks that were added may start."""
+        for watched in self._in_use:
+            watched.settle()
+        self._in_use.clear()
 
     def _is_global(self, definition: Any) -> bool:
         module = self._scripts.get(definition.__module__)

@@ -50,6 +50,11 @@ class TaskFailed(SennitError):
     def __str__(self) -> str:
         return f"{self.path or 'The workflow'} failed: {self.message}"
 
+    @property
+    def notes(self) -> list[str]:
+        """The ends of its logs."""
+        return getattr(self, "__notes__", [])
+
 
 class Paused(TaskFailed):
     """The run stopped feeding, since every task was failing."""

@@ -48,11 +48,19 @@ class Spec(Data):
     logs: tuple[str, ...] = ()  # the files that its streams go to
     has_scratch: bool = False
 
+    @property
+    def cores(self) -> int:
+        """Of all its ranks."""
+        return self.cpus * (self.recipe.mpi or 1)
+
 
 class Added(Data, tag="added"):
     path: str
     spec: Spec
     state: State
+
+
+Purpose = Literal["run", "retry", "rebuild"]
 
 
 class Attempt(Data, tag="attempt"):
@@ -64,7 +72,7 @@ class Attempt(Data, tag="attempt"):
     since: int  # the latest stamp when it was assigned: later completions are new to it
     seed: int
     reason: str = ""  # empty for a new task
-    purpose: Literal["run", "retry", "rebuild"] = "run"
+    purpose: Purpose = "run"
     inputs: dict[str, str] | None = None
     scripts: dict[str, str] | None = None
     recipe: Recipe | None = None
@@ -112,6 +120,10 @@ class Entry(Data, tag="entry"):
     forgotten: str = ""  # why it must run again, whatever it has done
     discarded: bool = False  # the guard has let its result go, and does not count it again
     frozen: bool = False  # it is pinned, but its flow now hands it the new values
+
+    @property
+    def all_attempts(self) -> tuple[Attempt, ...]:
+        return (*self.attempts, self.live) if self.live else self.attempts
 
 
 class Moved(Data, tag="moved"):

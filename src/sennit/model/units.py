@@ -1,4 +1,4 @@
-"""Sizes and durations as people write them."""
+"""Sizes, durations and lists, as people write and read them."""
 
 import re
 from datetime import timedelta
@@ -83,3 +83,7 @@ def some(names: list[str], most: int = 3) -> str:
     """The first few names, and how many more there are."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
+
+
+def printable(text: str) -> str:
+    return "".join(it if it.isprintable() or it in "\t\n" else repr(it)[1:-1] for it in text)

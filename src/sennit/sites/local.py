@@ -192,7 +192,7 @@ class LocalSite:
             if worker is not self._current and worker.is_here:
                 for attempt in self._held_by(worker):
                     if entry := self._history.entries.get(attempt.path):
-                        free.cpus -= entry.spec.cpus * (entry.spec.recipe.mpi or 1)
+                        free.cpus -= entry.spec.cores
                         free.memory = max(0, free.memory - max(entry.spec.memory, default=0))
         if free != self._capacity:
             self._capacity = free

@@ -1,23 +1,27 @@
 """The journal: batches of records in an SQLite file that only the run's owner opens."""
 
 import contextlib
+import functools
 import itertools
 import os
 import sqlite3
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 from urllib.parse import quote
 
 from sennit.model.errors import StorageError, UsageError
 from sennit.model.frames import LineDecoder, encode_lines
 from sennit.model.records import Record
+from sennit.store import index
 from sennit.system import content, files
 
-FORMAT = 2
+FORMAT = 3
 _LARGEST_BATCH = 1 << 17  # bytes of records, about, since damage costs a whole batch
 _WORTH_COMPRESSING = 1 << 13
-_INSERT = "INSERT INTO batches VALUES (?)"
-_SNAPSHOT_BATCH = 256  # records; a damaged page costs at most its batch
+_INSERT = "INSERT INTO batches VALUES (?, ?)"
+_SELECT = "SELECT records FROM batches WHERE rowid = ?"
+_PART = 256  # records
 _LONGEST_GAP = 10_000  # batches that are missing in a row, after which no more are looked for
 
 
@@ -34,31 +38,68 @@ def _unpack(batch: bytes) -> bytes | None:
     return body[1:] if body.startswith(b"=") else zlib.decompress(body)
 
 
-def _in_batches(lines: bytes) -> Iterator[tuple[bytes]]:
-    start = 0
-    while start < len(lines):
-        end = lines.find(b"\n", start + _LARGEST_BATCH) + 1 or len(lines)
-        yield (_pack(lines[start:end]),)
-        start = end
+class Part(NamedTuple):
+    """Records, as they will be stored."""
+
+    keys: bytes
+    lines: bytes
 
 
-# MIGRATIONS[n] turns a batch of format n into one of format n + 1.
-MIGRATIONS: dict[int, Callable[[bytes], bytes]] = {1: _pack}
+def encoded(records: Iterable[Record]) -> Iterator[Part]:
+    remaining = iter(records)
+    while some := list(itertools.islice(remaining, _PART)):
+        yield Part(index.of_records(some), encode_lines(some))
+
+
+def _in_batches(parts: list[Part]) -> Iterator[tuple[bytes, bytes]]:
+    start = size = 0
+    for end, part in enumerate(parts, 1):
+        size += len(part.lines)
+        if size >= _LARGEST_BATCH or end == len(parts):
+            keys, lines = map(b"".join, zip(*parts[start:end], strict=True))
+            yield keys, _pack(lines)
+            start, size = end, 0
+
+
+# MIGRATIONS[n] turns a batch of format n into one of format n + 1. Format 3 only adds its keys.
+MIGRATIONS: dict[int, Callable[[bytes], bytes]] = {1: _pack, 2: bytes}
 
 
 class Contents:
-    """What reading a journal found. It is filled in as `records` is consumed."""
+    """A journal that is being read. The counts and the damage grow as `records` is consumed."""
 
-    def __init__(self, file: str | None) -> None:
-        self.file = file
+    def __init__(self, file: str | None, connection: sqlite3.Connection | None = None) -> None:
+        self.file, self._connection = file, connection
         self.format = FORMAT
         self.count = self.batches = 0
         self.damage: list[str] = []
+        if connection:
+            self._examine(connection)
 
-    def records(self, connection: sqlite3.Connection) -> Iterator[Record]:
+    def _examine(self, connection: sqlite3.Connection) -> None:
+        try:
+            connection.execute("PRAGMA writable_schema = ON")  # lets a file that was cut be read
+            (self.format,) = connection.execute("PRAGMA user_version").fetchone()
+        except sqlite3.DatabaseError as error:
+            self.damage.append(str(error))
+            self._connection = None
+            return
+        if not self.format:  # no journal has 0, but a zeroed header does
+            first = self._fetch(_SELECT, 1)
+            self.format = 1 if isinstance(first, bytes) and first.startswith(b'["') else FORMAT
+        # A bad page can make a batch look absent, and the journal as if it ended there.
+        if self._fetch("PRAGMA quick_check(1)") != "ok" and not self.damage:
+            self.damage.append("some of its pages are malformed")
+
+    @property
+    def has_keys(self) -> bool:
+        return bool(self._connection) and self.format >= 3 and not self.damage
+
+    def records(self, keys: Iterable[int] | None = None) -> Iterator[Record]:
+        """All of them, or those of the batches that have any of these keys."""
         decoder: LineDecoder[Record] = LineDecoder(Record)
         unsound = 0
-        for batch in self._batches(connection):
+        for batch in self._batches(itertools.count(1) if keys is None else self._having(keys)):
             for version in range(self.format, FORMAT):
                 batch = MIGRATIONS[version](batch)
             lines = _unpack(batch)
@@ -72,34 +113,31 @@ class Contents:
         if decoder.damaged:
             self.damage.append(f"{decoder.damaged} records could not be read")
 
-    def _batches(self, connection: sqlite3.Connection) -> Iterator[bytes]:
-        try:
-            connection.execute("PRAGMA writable_schema = ON")  # lets a file that was cut be read
-            (self.format,) = connection.execute("PRAGMA user_version").fetchone()
-        except sqlite3.DatabaseError as error:
-            self.damage.append(str(error))
-            return
-        if not self.format:  # no journal has 0, but a zeroed header does
-            first = self._fetch(connection, "SELECT * FROM batches WHERE rowid = 1")
-            self.format = 1 if isinstance(first, bytes) and first.startswith(b'["') else FORMAT
-        # A bad page can make a batch look absent, and the journal as if it ended there.
-        if self._fetch(connection, "PRAGMA quick_check(1)") != "ok" and not self.damage:
-            self.damage.append("some of its pages are malformed")
-        # A batch is fetched by its number, so that a bad page hides none beyond it.
-        self._fetch(connection, "BEGIN")  # or else each would look at the file anew
+    def _having(self, keys: Iterable[int]) -> list[int]:
+        wanted = list(map(index.packed, keys))
+        return [number for number, its in self._keys if any(map(its.__contains__, wanted))]
+
+    @functools.cached_property
+    def _keys(self) -> list[tuple[int, bytes]]:
+        assert self._connection
+        return self._connection.execute("SELECT rowid, CAST(keys AS BLOB) FROM batches").fetchall()
+
+    def _batches(self, numbers: Iterable[int]) -> Iterator[bytes]:
+        """Each is fetched by its number, so that a bad page hides none beyond it."""
+        self._fetch("BEGIN")  # or else each would look at the file anew
         missed = 0
-        for number in itertools.count(1):
-            batch = self._fetch(connection, "SELECT * FROM batches WHERE rowid = ?", number)
+        for number in numbers if self._connection else ():
+            batch = self._fetch(_SELECT, number)
             if isinstance(batch, bytes):
                 missed = 0
                 yield batch
             elif not self.damage or (missed := missed + 1) > _LONGEST_GAP:
                 break
-        self._fetch(connection, "END")
+        self._fetch("END")
 
-    def _fetch(self, connection: sqlite3.Connection, query: str, *values: int) -> object:
+    def _fetch(self, query: str, *values: int) -> object:
         try:
-            row = connection.execute(query, values).fetchone()
+            row = self._connection and self._connection.execute(query, values).fetchone()
         except sqlite3.DatabaseError as error:
             if not self.damage:
                 self.damage.append(str(error))
@@ -151,25 +189,34 @@ def _connect(file: str) -> sqlite3.Connection:
     return connection
 
 
-def read(state: str, consume: Callable[[Iterable[Record]], None]) -> Contents:
-    """Read the journal without locking it or writing beside it, even while it is in use."""
+@contextlib.contextmanager
+def reading(state: str) -> Iterator[Contents]:
+    """Without locking the journal or writing beside it, even while it is in use."""
     if not current_file(state):
-        return Contents(None)
+        yield Contents(None)
+        return
     import tempfile
 
     with tempfile.TemporaryDirectory(prefix="sennit-") as folder:
         copy = os.path.join(folder, "journal")
         while (file := current_file(state)) and not _copied_whole(file, copy):
             pass
-        contents = Contents(file)
-        if file:
-            if not check_header(copy, file):
-                contents.damage.append("its header is gone")
-                # SQLite would discard the log of an empty file.
-                os.truncate(copy, max(os.path.getsize(copy), 4096))
-            with contextlib.closing(_connect(copy)) as connection:
-                consume(contents.records(connection))
-        return contents
+        if not file:
+            yield Contents(None)
+            return
+        if not (has_header := check_header(copy, file)):
+            # SQLite would discard the log of an empty file.
+            os.truncate(copy, max(os.path.getsize(copy), 4096))
+        with contextlib.closing(_connect(copy)) as connection:
+            contents = Contents(file, connection)
+            contents.damage[:0] = [] if has_header else ["its header is gone"]
+            yield contents
+
+
+def read(state: str, consume: Callable[[Iterable[Record]], None]) -> Contents:
+    with reading(state) as contents:
+        consume(contents.records())
+    return contents
 
 
 def _copied_whole(file: str, copy: str) -> bool:
@@ -204,8 +251,8 @@ class Journal:
             self._connection.execute("PRAGMA wal_autocheckpoint = 10000")
 
     def read(self, consume: Callable[[Iterable[Record]], None]) -> Contents:
-        contents = Contents(self.file)
-        consume(contents.records(self._connection))
+        contents = Contents(self.file, self._connection)
+        consume(contents.records())
         return contents
 
     @classmethod
@@ -218,11 +265,11 @@ class Journal:
             with contextlib.closing(_connect(draft)) as connection:
                 connection.executescript(
                     "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
-                    f"PRAGMA user_version = {FORMAT}; CREATE TABLE batches (records BLOB NOT NULL)"
+                    f"PRAGMA user_version = {FORMAT};"
+                    "CREATE TABLE batches (keys BLOB NOT NULL, records BLOB NOT NULL)"
                 )
-                remaining = iter(records)
-                while batch := list(itertools.islice(remaining, _SNAPSHOT_BATCH)):
-                    connection.execute(_INSERT, (_pack(encode_lines(batch)),))
+                for part in encoded(records):
+                    connection.execute(_INSERT, (part.keys, _pack(part.lines)))
                 connection.execute("PRAGMA journal_mode = WAL")
             os.chmod(draft, os.stat(draft).st_mode & 0o644)
             files.sync(draft)
@@ -230,11 +277,11 @@ class Journal:
             files.sync(state)
             return cls(file)
 
-    def commit(self, lines: bytes) -> None:
+    def commit(self, parts: list[Part]) -> None:
         try:
             with self._connection as connection:
                 connection.execute("BEGIN")
-                for batch in _in_batches(lines):
+                for batch in _in_batches(parts):
                     number = connection.execute(_INSERT, batch).lastrowid
         except sqlite3.Error as error:
             raise storage_error(self.file, error) from None

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 NVIDIA, AMD = "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"
+_COUNTING = (NVIDIA, "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")  # what AMD's has let through
+NAMING = (AMD, *_COUNTING)
 UNSEEN_USER = 768 << 20  # in use with no process listed, as inside a container: somebody is on it
 
 
@@ -128,9 +130,4 @@ def visibility(cards: list[Card]) -> dict[str, str]:
     own = {"SENNIT_GPUS": ids, "SENNIT_GPU_ENABLED": "true" if cards else "false"}
     if cards and not cards[0].is_amd:
         return own | {NVIDIA: ids}
-    inner = ",".join(map(str, range(len(cards))))  # these count what the first has let through
-    return (
-        own
-        | {AMD: ids}
-        | dict.fromkeys([NVIDIA, "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"], inner)
-    )
+    return own | {AMD: ids} | dict.fromkeys(_COUNTING, ",".join(map(str, range(len(cards)))))

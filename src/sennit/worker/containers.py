@@ -22,7 +22,6 @@ _RUNTIMES = {
     "docker": ("docker", "podman", "apptainer", "singularity"),
     "podman": ("podman",),
 }
-_NAMING_CARDS = (cards.NVIDIA, cards.AMD, "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
 
 
 def command(
@@ -88,7 +87,7 @@ def _groups() -> list[str]:
 
 def _variables(names: Iterable[str], order: Start) -> list[str]:
     """By name, since values may be secret. NVIDIA's cards are numbered anew inside."""
-    hidden = _NAMING_CARDS if order.gpu and order.gpu.cards and not _is_amd(order) else ()
+    hidden = cards.NAMING if order.gpu and order.gpu.cards and not _is_amd(order) else ()
     flags = [word for name in names if name not in hidden for word in ("--env", name)]
     # An image may ask for all cards by this variable, which some hosts' runtime obeys.
     return flags if hidden else [*flags, "--env", "NVIDIA_VISIBLE_DEVICES=void"]

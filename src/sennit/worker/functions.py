@@ -57,7 +57,8 @@ class Functions:
         assert order.code
         function = self.load(order.code)
         os.chdir(order.cwd if order.cwd[:1] == "/" else f"{root}/{order.cwd}")
-        results[:] = map(self.value, order.results) if order.results else ()
+        if results or order.results:
+            results[:] = map(self.value, order.results or ())
         pieces = order.pieces and b"".join(blobs.read(self._state, it) for it in order.pieces)
         arguments, keywords = self.value(pieces or order.arguments)
         del pieces

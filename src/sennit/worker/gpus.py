@@ -17,6 +17,7 @@ from sennit.worker.survey import Survey, exists
 
 REFRESH, TOO_OLD = 1.0, 5.0  # seconds since `nvidia-smi` answered
 PASSING = 30.0  # seconds for which smaller tasks may take the cards that a larger one waits for
+ENGINES = "engine"  # in the ledger, in place of a card; the size is then a process id
 
 
 class Desk:
@@ -24,6 +25,7 @@ class Desk:
         self.waiting: dict[int, tuple[Start, float]] = {}
         self.survey = Survey()
         self._claims: Claims | None = None
+        self._engine = os.getppid()
         self._foreign: dict[str, int] = {}  # each card's use when it last had no claim
         # What a scheduler granted is ours alone, under numbers that other jobs may have too.
         is_granted = spawning.is_in_a_job() and not {cards.NVIDIA, cards.AMD}.isdisjoint(os.environ)
@@ -79,6 +81,8 @@ class Desk:
     def _claim(self, ticket: int, want: Gpu) -> list[Card]:
         claims = self._claims = self._claims or Claims()
         with claims.locked():
+            if not claims.holds(ENGINES):
+                claims.take(0, ENGINES, self._engine)
             chosen = choice.choose(want, self._standings(want, claims.read()))
             for card in chosen:
                 size = want.memory if choice.is_sharing(want) else WHOLE
@@ -95,14 +99,14 @@ class Desk:
         return bool(choice.choose(want, standings))
 
     def _standings(self, want: Gpu, claims: dict[str, list[int]]) -> list[Standing]:
-        """A process that has ended since the survey counts no more."""
-        standings = []
+        """A process that has ended since the survey counts no more. An engine is on a card once it
+        has loaded a tensor, but does not keep it busy: it would be waiting for itself."""
+        standings, engines = [], claims.get(ENGINES, ())
         for card in choice.suitable(want, self.survey.cards):
             held = claims.get(self._job + card.id, [])
-            gone = [
-                size for pid, size in card.processes if pid in self.survey.local and not exists(pid)
-            ]
-            used, is_busy = max(0, card.used - sum(gone)), len(gone) < len(card.processes)
+            gone = {it for it, _ in card.processes if it in self.survey.local and not exists(it)}
+            used = max(0, card.used - sum(size for pid, size in card.processes if pid in gone))
+            is_busy = any(pid not in gone and pid not in engines for pid, _ in card.processes)
             if self._job:
                 used, is_busy = 0, False
             if not held:

@@ -65,8 +65,7 @@ class Launcher:
         self._by_cpus: dict[int, Environment] = {}
         self._containers: dict[int, tuple[tuple[str, ...], Environment]] = {}
         self._search_path = self._inherited.get(b"PATH", _DEFAULT_PATH)
-        self._cwd: str | None = None  # a folder below the root may since have been made anew
-        self._folder = b""
+        self._top, self._is_at_top = os.fsencode(layout.root), False
         self._nothing = os.open(os.devnull, os.O_RDONLY)
 
     def environment(self, order: Start) -> Environment:
@@ -101,11 +100,11 @@ class Launcher:
         variables[b"SENNIT_ATTEMPT"] = b"%d" % order.attempt
         variables[b"SENNIT_SEED"] = b"%d" % order.seed
         # posix_spawn takes the folder and the search path from the parent.
-        if order.cwd or self._cwd != "":
-            self._cwd, self._folder = None, os.fsencode(os.path.join(self._root, order.cwd or "."))
-            os.chdir(self._folder)
-            self._cwd, self._folder = order.cwd, self._folder.removesuffix(b"/.") or b"/"
-        variables[b"PWD"] = self._folder
+        folder = os.path.join(self._top, os.fsencode(order.cwd)) if order.cwd else self._top
+        if order.cwd or not self._is_at_top:  # any other folder may since have been made anew
+            os.chdir(folder)
+            self._is_at_top = not order.cwd
+        variables[b"PWD"] = folder
         if (search_path := variables.get(b"PATH", _DEFAULT_PATH)) != self._search_path:
             os.putenv(b"PATH", search_path)
             self._search_path = search_path

@@ -112,8 +112,11 @@ class Worker:
     def _next_order(self, now: float) -> Start | None:
         """Only one task at a time holds its cards while it waits for cores, and it goes first."""
         desk = self._desk
-        if desk and desk.waiting and not self._backlog.urgent and (order := desk.next_ready(now)):
-            self._backlog.push_urgent(order)
+        if desk and desk.waiting and not self._backlog.urgent:
+            for pid in desk.survey.local:  # a task that asked for no card may have used one
+                self._pool.dismiss(pid)
+            if order := desk.next_ready(now):
+                self._backlog.push_urgent(order)
         return self._backlog.book_next()
 
     def _listen(self) -> int:
@@ -396,6 +399,9 @@ class Worker:
     def _ring(self) -> None:
         self._news = self._endings = False
         self._lead = self._backlog.count
+        self._announce()
+
+    def _announce(self) -> None:
         with contextlib.suppress(OSError):
             os.write(ENGINE, b"!")
 

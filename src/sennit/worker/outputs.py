@@ -49,10 +49,11 @@ class Inspection:
     def require_outputs(self, ended: Ended, among: Iterable[str] | None = None) -> None:
         files, before, after = self._files, self._before, self._after
         for output in (files.outputs if among is None else among) if ended.succeeded else ():
+            is_file = " " in after[output]
             if after[output] == ABSENT:
                 ended.cause = "missing-output"
                 ended.message = f"it did not write its output {output}"
-            elif " " in after[output] == before[output] and output not in files.rewritten:
+            elif is_file and after[output] == before[output] and output not in files.rewritten:
                 ended.cause = "missing-output"
                 ended.message = (
                     f"it did not write its output {output}, which was there before it started. "

@@ -6,6 +6,7 @@ is running. It does so before it reads any output, which is how output finds its
 """
 
 import contextlib
+import ctypes
 import faulthandler
 import os
 import pickle
@@ -16,13 +17,17 @@ import sys
 import time
 from typing import TextIO
 
-from sennit.model.frames import Ended, Handover, LineDecoder, Start, encode_lines
+from msgspec.structs import replace
+
+from sennit.model.frames import Blob, Ended, Handover, LineDecoder, Start, encode_lines
 from sennit.system import blobs, files
 from sennit.system.spool import Spool
 from sennit.worker import functions, launch
 from sennit.worker.jobs import MEMORY_UNIT
+from sennit.worker.variables import Variables
 
 _PR_SET_CHILD_SUBREAPER = 36
+TOO_BRIEF_TO_MEASURE = 1e-4  # seconds; such a call counts as busy throughout, in the same memory
 _PLAIN = frozenset({int, float, str, bool, bytes})
 
 
@@ -30,26 +35,20 @@ class Runner:
     def __init__(
         self, root: str, state: str, pack: blobs.Pack, spool: Spool, pipes: tuple[int, ...]
     ) -> None:
-        import ctypes
-
         faulthandler.enable(2)  # a crash in compiled code shows the line that called it
         self._libc = ctypes.PyDLL(None)
         if sys.platform == "linux":  # what a task leaves behind then counts among our children
             self._libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         self._root, self._pack, self._spool = root, pack, spool
         self._channel, self._tokens, *output = pipes
-        self._output = select.poll()
-        for fd in output:
-            self._output.register(fd, select.POLLIN)
+        self._news = select.poll()  # of output, or that the worker has gone
+        for fd in (self._channel, *output):
+            self._news.register(fd, select.POLLIN)
         self._functions = functions.Functions(state)
-        self._worker = os.getppid()
-        self._pid = os.getpid()
-        # Comparing the dict behind os.environ is a hundred times cheaper than comparing that.
-        self._variables: dict[bytes, bytes] = os.environ._data  # type: ignore[attr-defined]
-        self._expected = self._variables.copy()
+        self._variables = Variables(self._libc)
         self._streams = sys.stdin, sys.stdout, sys.stderr = _standard_streams()
-        self._lent: dict[bytes, bytes] = {}  # the C library's environment points into these
-        self._cpu = 0.0
+        self._cpu, self._memory, self._is_fork = 0.0, 0, False
+        os.register_at_fork(after_in_child=lambda: setattr(self, "_is_fork", True))
 
     def serve(self) -> None:
         decoder: LineDecoder[list[Start]] = LineDecoder(list[Start])
@@ -57,15 +56,15 @@ class Runner:
             while data := os.read(self._channel, 1 << 16):
                 for batch in decoder.feed(data):
                     self._run_batch(batch)
-        os.killpg(self._pid, signal.SIGKILL)  # the worker is gone
+        os.killpg(0, signal.SIGKILL)  # the worker is gone
 
     def _run_batch(self, batch: list[Start]) -> None:
         _forget_peak_memory()
-        self._cpu = time.process_time()
+        self._cpu, self._memory = time.process_time(), 0
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
         for order in batch:
             ended = self._run(order)
-            if order is batch[-1] or self._output.poll(0) or not self._take_token():
+            if order is batch[-1] or self._news.poll(0) or not self._take_token():
                 break
             self._spool.append((ended,))
         after = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -77,53 +76,42 @@ class Runner:
 
     def _take_token(self) -> bool:
         try:
-            return os.getppid() == self._worker and bool(os.read(self._tokens, 1))
+            return bool(os.read(self._tokens, 1))
         except BlockingIOError:
             return False
 
     def _run(self, order: Start) -> Ended:
-        ended = Ended(order.ticket, time.time())
-        began = time.monotonic()
-        saved: dict[int, int] = {}
+        began, clock = time.time(), time.monotonic()
+        result: Blob = b""
+        saved, failure = None, None
         try:
-            self._name_attempt(order)
+            self._variables.name_attempt(order)
             if order.files:
                 saved = self._redirect(order)
-            self._call(order, ended)
+            result = self._call(order)
         except BaseException as error:
-            functions.record_failure(ended, error, self._pack)
+            functions.record_failure(failure := Ended(order.ticket, began), error, self._pack)
         self._restore_streams(saved)
-        if os.getpid() != self._pid:  # the task forked, and this is its child
-            os._exit(ended.exit_code or 0)
-        ended.seconds = time.monotonic() - began
-        usage = resource.getrusage(resource.RUSAGE_SELF)
-        cpu = usage.ru_utime + usage.ru_stime
-        ended.cpu, self._cpu = max(0, cpu - self._cpu), cpu
-        ended.memory = usage.ru_maxrss * MEMORY_UNIT
-        return ended
+        if self._is_fork:  # of the task
+            os._exit((failure and failure.exit_code) or 0)
+        cpu = seconds = time.monotonic() - clock
+        if seconds > TOO_BRIEF_TO_MEASURE or not self._memory:
+            usage = resource.getrusage(resource.RUSAGE_SELF)
+            cpu = max(0, usage.ru_utime + usage.ru_stime - self._cpu)
+            self._memory = usage.ru_maxrss * MEMORY_UNIT
+        self._cpu += cpu
+        if failure:
+            return replace(failure, seconds=seconds, cpu=cpu, memory=self._memory)
+        return Ended(order.ticket, began, seconds, cpu, self._memory, result, 0)
 
-    def _call(self, order: Start, ended: Ended) -> None:
+    def _call(self, order: Start) -> Blob:
         value = self._functions.call(self._root, order)
-        if value is not None:
-            data = pickle.dumps(value) if type(value) in _PLAIN else functions.pickle_result(value)
-            small = len(data) <= blobs.INLINE
-            ended.result = data if small else files.once_there_is_room(lambda: self._pack.put(data))
-        ended.exit_code = 0
-
-    def _name_attempt(self, order: Start) -> None:
-        if self._variables != self._expected:  # an earlier task changed them
-            os.environb.clear()
-            os.environb.update(self._expected)
-        for name, value in (
-            (b"SENNIT_TASK", order.path.encode()),
-            (b"SENNIT_ATTEMPT", b"%d" % order.attempt),
-            (b"SENNIT_SEED", b"%d" % order.seed),
-        ):
-            if self._expected.get(name) != value:
-                # `os.putenv` would have the C library keep each value for ever.
-                self._libc.putenv(entry := b"%s=%s" % (name, value))
-                self._lent[name] = entry
-                self._variables[name] = self._expected[name] = value
+        if value is None:
+            return b""
+        data = pickle.dumps(value) if type(value) in _PLAIN else functions.pickle_result(value)
+        if len(data) <= blobs.INLINE:
+            return data
+        return files.once_there_is_room(lambda: self._pack.put(data))
 
     def _redirect(self, order: Start) -> dict[int, int]:
         saved = {}
@@ -134,7 +122,7 @@ class Runner:
         sys.stdin = _standard_streams()[0]  # the usual one may hold what it read ahead
         return saved
 
-    def _restore_streams(self, saved: dict[int, int]) -> None:
+    def _restore_streams(self, saved: dict[int, int] | None) -> None:
         sys.stdin, sys.stdout, sys.stderr = self._streams
         self._libc.fflush(None)  # what compiled code has printed
         try:
@@ -142,7 +130,7 @@ class Runner:
             sys.stderr.flush()
         except ValueError:  # the task closed one
             self._streams = sys.stdin, sys.stdout, sys.stderr = _standard_streams()
-        for number, fd in saved.items():
+        for number, fd in saved.items() if saved else ():
             os.dup2(fd, number)
             os.close(fd)
 

@@ -188,7 +188,8 @@ class Scratch:
                 self._prune(name, named)
         finally:
             for _, draft in drafts.values():
-                files.remove(draft) if draft else None
+                if draft:
+                    files.remove(draft)
 
     def _prune(self, name: str, named: dict[str, Content]) -> None:
         if name in self._files.outputs and name in named:
@@ -231,9 +232,10 @@ class Scratch:
                 ]
                 files.make_folder(self._refuge)
                 for parcel, copy in zip(self.parcels, moved, strict=True):
-                    os.mkdir(copy.source) if parcel.digest == FOLDER else _copy_checked(
-                        parcel, copy.source
-                    )
+                    if parcel.digest == FOLDER:
+                        os.mkdir(copy.source)
+                    else:
+                        _copy_checked(parcel, copy.source)
                 self.remove()
                 self._top, self.parcels = self._refuge, moved
         with contextlib.suppress(OSError, ValueError):

@@ -40,9 +40,7 @@ class JobWorker(Worker):
     def _serve_next_engine(self, now: float) -> None:
         """To a job, one engine is as good as another."""
 
-    def _ring(self) -> None:
-        self._news = self._endings = False
-        self._lead = self._backlog.count
+    def _announce(self) -> None:
         files.flush(self._spool.fd)
         self._slot.announce()
 

@@ -16,6 +16,7 @@ from sennit.engine import logs, supervisor
 from sennit.model.errors import UsageError
 from sennit.model.frames import Ref
 from sennit.model.layout import STREAMS
+from sennit.model.units import printable
 from sennit.store import journal, lease
 from sennit.system import blobs, content
 
@@ -73,7 +74,7 @@ class Snapshot:
         return View(task, attempt=number, logs=tails)
 
     def _tail(self, log: Ref) -> str:
-        return logs.printable(blobs.end_of(self.layout.state, log, LOG_TAIL).replace("\r\n", "\n"))
+        return printable(blobs.end_of(self.layout.state, log, LOG_TAIL).replace("\r\n", "\n"))
 
 
 class Board:

@@ -21,14 +21,14 @@ def timeline(history: History, tried: list[Entry]) -> View:
     spans = [
         (it.began, it.ended.seconds if it.ended else max(0, now - it.began), entry, it)
         for entry in tried
-        for it in ((*entry.attempts, entry.live) if entry.live else entry.attempts)
+        for it in entry.all_attempts
         if it.began
     ]
     start = min((it[0] for it in spans), default=now)
     length = max(max((it[0] + it[1] for it in spans), default=now) - start, 1e-3)
     partly, wholly, scale = [0.0] * (STEPS + 2), [0] * (STEPS + 2), STEPS / length
     for began, seconds, entry, _ in spans:
-        cores, first = entry.spec.cpus * (entry.spec.recipe.mpi or 1), (began - start) * scale
+        cores, first = entry.spec.cores, (began - start) * scale
         last = first + seconds * scale
         a, b = int(first), int(last)
         if a == b:

@@ -16,10 +16,6 @@ MOST_LOOKED_AT = 20_000  # nodes, spread evenly over the folder
 _NUMBERS = re.compile(r"-[0-9a-f]{8}(~\d+)?$|\d+")
 
 
-def stem_of(name: str) -> str:
-    return _NUMBERS.sub("*", name)
-
-
 def folded(history: History, tree: Tree, path: str = "") -> View:
     prefix, folders, tasks = (
         f"{path}/" if path else "",
@@ -31,7 +27,7 @@ def folded(history: History, tree: Tree, path: str = "") -> View:
 
     def box_of(inner: str) -> str:
         name = inner.removeprefix(prefix).partition("/")[0]
-        return stem_of(name) if is_crowded else name
+        return _NUMBERS.sub("*", name) if is_crowded else name
 
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     members: dict[str, list[str]] = defaultdict(list)

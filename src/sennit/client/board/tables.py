@@ -17,7 +17,7 @@ def places(history: History, tried: list[Entry]) -> View:
     """Attempts by host, site, pilot and card."""
     alike: dict[tuple[object, ...], list[Attempt]] = defaultdict(list)
     for entry in tried:
-        for it in (*entry.attempts, entry.live) if entry.live else entry.attempts:
+        for it in entry.all_attempts:
             cards = it.ended and it.ended.cards
             alike[it.worker, it.host, it.pilot, views.state_of(it), cards].append(it)
     tables: dict[str, dict[str, Counter[str]]] = {
@@ -79,7 +79,7 @@ def resources(tried: list[Entry]) -> View:
             View(
                 name=" ".join(it.rpartition("/")[2] for it in words)[:80],
                 tasks=len(entries),
-                cpus=spec.cpus * (spec.recipe.mpi or 1),
+                cpus=spec.cores,
                 cpus_used=sum(it.cpu for it in ended) / max(seconds, 1e-6),
                 memory=max(spec.memory, default=None),
                 memory_used=max(it.memory for it in ended),

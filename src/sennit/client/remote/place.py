@@ -75,7 +75,10 @@ class Place:
         return {name: visit for name in names if (visit := self._read(f"{name}.run", Visit))}
 
     def note_visit(self, name: str, visit: Visit | None) -> None:
-        self._write(f"{name}.run", visit) if visit else files.remove(f"{self.folder}/{name}.run")
+        if visit:
+            self._write(f"{name}.run", visit)
+        else:
+            files.remove(f"{self.folder}/{name}.run")
 
     def last_status(self, name: str) -> dict[str, Any] | None:
         return self._read(f"{name}.status", dict)

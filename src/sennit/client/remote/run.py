@@ -86,7 +86,7 @@ class RemoteRun(Run):
         self.place.note_status(self.name, status | {"heard": time.time()})
         return status
 
-    def history(self) -> Any:
+    def history(self, about: str = "") -> Any:
         raise UsageError(f"The journal of the run {self.name} is on {self.host}.")
 
     def tasks(self, path: str | None = None, state: str | None = None) -> list[View]:

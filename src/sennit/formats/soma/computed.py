@@ -1,5 +1,6 @@
 """The job classes that run no command, and the functions of parameter links."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -12,10 +13,16 @@ def _passed_on(given: Values, *used: str) -> Values:
     }
 
 
+def _numbered(pattern: str, number: int) -> str:
+    if re.search(r"%[^a-z%]*\d{4}", pattern):
+        raise ValueError(f"the name {pattern:.40} is padded past the limit of 999")
+    return pattern % number
+
+
 def _map(given: Values) -> Values:
     lists, patterns = given.get("input_names", ["inputs"]), given.get("output_names", ["output_%d"])
     items = {
-        pattern % number: item
+        _numbered(pattern, number): item
         for name, pattern in zip(lists, patterns, strict=True)
         for number, item in enumerate(given[name])
     }
@@ -25,7 +32,9 @@ def _map(given: Values) -> Values:
 def _reduce(given: Values) -> Values:
     patterns, lists = given.get("input_names", ["input_%d"]), given.get("output_names", ["outputs"])
     series = zip(lists, patterns, given["lengths"], strict=True)
-    gathered = {name: [given[pattern % it] for it in range(n)] for name, pattern, n in series}
+    gathered = {
+        name: [given[_numbered(pattern, it)] for it in range(n)] for name, pattern, n in series
+    }
     return _passed_on(given, "lengths") | gathered
 
 

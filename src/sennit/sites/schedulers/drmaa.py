@@ -58,9 +58,6 @@ class Drmaa:
 
     def submit(self, request: Request, call: Call) -> list[str]:
         wanted = {
-            translating.cores_option(request): request.cpus * request.chunks > 1,
-            "gpu_flags": request.gpus,
-            "memory_flags": request.memory,
             "time_flags": request.seconds,
             "queue_flags": request.queue,
             "account_flags": request.account,
@@ -70,7 +67,9 @@ class Drmaa:
             for name in filter(wanted.get, wanted)
             for flag in translating.option_flags(request, self.options, name)
         ]
-        native = shlex.join([*flags, *request.native])
+        native = shlex.join(
+            [*translating.resource_flags(request, self.options), *flags, *request.native]
+        )
         arguments = request.token, request.script, request.count, native
         answer = _ask(call, "submit", arguments, list[str])
         if answer.result is None:
