@@ -18,7 +18,9 @@ class Ledger:
         self.record_all((record,))
 
     def record_all(self, records: Sequence[Record]) -> None:
-        if self._write and records:
+        if not records:
+            return
+        if self._write:
             self._pending += encoded(records)  # first, since applying fills them in
         self.recorded += len(records)
         self.history.apply(records)

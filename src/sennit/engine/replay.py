@@ -128,7 +128,8 @@ class Replay:
             elif recorded and not self.judging:
                 self._deliver(*heapq.heappop(recorded)[2:])
             elif endings:
-                self._deliver(*endings.popleft())
+                node, attempt = endings.popleft()
+                self._deliver(node, attempt)
             elif self.selection and (freed := self.selection.take_freed()):
                 for node, reason in freed:
                     if node in self._unfetched:

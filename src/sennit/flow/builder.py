@@ -228,7 +228,9 @@ class Builder:
                 if options:
                     named = [(key, options[key]) for key in _NAMING_OPTIONS if key in options]
                     text += Canonical(self._roots, deep=False).form(named) if named else ""
-                stem = f"{stem}-{zlib.crc32((text or stem).encode(errors='replace')):08x}"
+                stem += (
+                    "-" + zlib.crc32((text or stem).encode("utf-8", "replace")).to_bytes(4).hex()
+                )
             path = tree.unused_path(parent, prefix + stem)
         scope = tree.pins.scope_for(parent.scope, path) if tree.pins.any else parent.scope
         return path, scope.derive(options, tree.layout, self._roots.hide) if options else scope

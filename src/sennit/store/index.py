@@ -24,7 +24,7 @@ def of_paths(paths: Iterable[str]) -> Iterable[int]:
 
 
 def of_tickets(tickets: Iterable[int]) -> Iterable[int]:
-    return {it % 2**32 for it in set(map(_TICKETS_IN_A_KEY.__rfloordiv__, tickets))}
+    return {it // _TICKETS_IN_A_KEY % 2**32 for it in tickets}
 
 
 _KEYS: dict[type, Callable[[Iterable[Any]], Iterable[int]]] = {

@@ -280,8 +280,9 @@ class Journal:
     def commit(self, parts: list[Part]) -> None:
         try:
             with self._connection as connection:
-                connection.execute("BEGIN")
-                for batch in _in_batches(parts):
+                if len(batches := list(_in_batches(parts))) > 1:  # one statement is whole as it is
+                    connection.execute("BEGIN")
+                for batch in batches:
                     number = connection.execute(_INSERT, batch).lastrowid
         except sqlite3.Error as error:
             raise storage_error(self.file, error) from None

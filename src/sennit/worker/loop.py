@@ -142,7 +142,7 @@ class Worker:
 
     def _on_orders(self) -> None:
         try:
-            data = os.read(ENGINE, 1 << 18)
+            data = os.read(ENGINE, 1 << 16)
         except ConnectionError:
             data = b""
         if not data:
