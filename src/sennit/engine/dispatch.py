@@ -321,8 +321,9 @@ class Dispatcher:
 
     def _on_ended(self, node: Node, attempt: Attempt, ended: Ended) -> None:
         self._release(node, ended.seconds)
-        may_be_hosts = node.kind in TASKS and self._triage.observe(node, attempt, ended)
-        if not ended.succeeded and node.kind in TASKS:
+        is_task = node.kind in TASKS
+        may_be_hosts = is_task and self._triage.observe(node, attempt, ended)
+        if is_task and (ended.cause or ended.stopped):
             entry = self._history.entries[node.path]
             if ended.stopped or retries.may_retry(entry.attempts, entry.spec, node.scope.retries):
                 self._again(node, Why(f"in its last attempt {ended.message}", "retry"))

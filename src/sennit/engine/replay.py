@@ -285,7 +285,7 @@ class Replay:
         ):
             self.mistaken(node, UsageError(f"{node.path} can never start: {problem}."))
         else:
-            if node.kind != "look":
+            if self.review.has_records and node.kind != "look":
                 self.review.will_run(node, reason)
             self.must_run(node, reason)
 

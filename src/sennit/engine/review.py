@@ -40,12 +40,10 @@ class Review:
         self._retiring: list[str] = []
         self._is_edited = False  # some of the changes are tasks that are new or stale
         self._downstream: lineage.Downstream | None = None
-        self._has_records = bool(self._children)
+        self.has_records = bool(self._children)
         self.retired: list[Entry] = []
 
     def will_run(self, node: Node, reason: str) -> None:
-        if not self._has_records:
-            return
         is_edit = node.path in self.standing or node.path not in self._history.entries
         if is_edit or self.standing:
             self._changes[node] = reason
@@ -136,7 +134,7 @@ class Review:
 
     def _find_retired(self) -> None:
         """A flow that has returned adds no more. But with `--only` it used old results."""
-        for flow in self._tree.complete if self._has_records and not self._launch.only else ():
+        for flow in self._tree.complete if self.has_records and not self._launch.only else ():
             assert flow.flow
             once_flows = [
                 it for it in flow.flow.children if it.path in self._children and not it.flow

@@ -30,9 +30,9 @@ class Pool:
 
         def alike(order: Start) -> bool:
             is_special = order.files or order.seconds or order.mpi or order.gpu or order.container
-            return (order.code, order.cwd, order.env) == same and not is_special
+            return not is_special and order.code == code and order.cwd == cwd and order.env == env
 
-        same = (first.code, first.cwd, first.env)
+        code, cwd, env = first.code, first.cwd, first.env
         share = backlog.count * first.cpus // backlog.cpus
         quick = int(BATCH_SECONDS / self._call_seconds.get(first.code, 1))
         most = min(share, quick, LARGEST_BATCH) if alike(first) else 0

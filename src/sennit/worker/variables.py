@@ -15,18 +15,19 @@ class Variables:
         # Comparing the dict behind os.environ is a hundred times cheaper than comparing that.
         self._present: dict[bytes, bytes] = os.environ._data  # type: ignore[attr-defined]
         self._expected = dict.fromkeys(_NAMES, b"") | self._present  # first, to be found at once
+        self._attempt = 0
 
     def name_attempt(self, order: Start) -> None:
-        present, expected = self._present, self._expected
-        if present != expected:
+        if self._present != self._expected:
             os.environb.clear()
-            os.environb.update(expected)
-        for name, value in (
-            (b"SENNIT_TASK", order.path.encode()),
-            (b"SENNIT_ATTEMPT", b"%d" % order.attempt),
-            (b"SENNIT_SEED", b"%d" % order.seed),
-        ):
-            if expected[name] != value:
-                self._putenv(entry := name + b"=" + value)
-                self._lent[name] = entry
-                present[name] = expected[name] = value
+            os.environb.update(self._expected)
+        self._set(b"SENNIT_TASK", order.path.encode())
+        self._set(b"SENNIT_SEED", b"%d" % order.seed)
+        if order.attempt != self._attempt:
+            self._attempt = order.attempt
+            self._set(b"SENNIT_ATTEMPT", b"%d" % order.attempt)
+
+    def _set(self, name: bytes, value: bytes) -> None:
+        self._putenv(entry := name + b"=" + value)
+        self._lent[name] = entry
+        self._present[name] = self._expected[name] = value
