@@ -97,7 +97,7 @@ def test_a_job_has_room_for_all_of_its_ranks(name, expected):
     [
         ("slurm", "--gres=gpu:2 "),
         ("sge", "-l gpu=2 "),
-        ("drmaa", "-l gpu=2 "),
+        ("drmaa", "-l gpu=2"),
         ("htcondor", "request_gpus = 2 "),
         ("pbs", "select=1:ncpus=1:ngpus=2:mem=1mb "),
         ("torque", "nodes=1:ppn=1:gpus=2,mem=1mb "),

@@ -82,8 +82,8 @@ def test_one_task_of_many_costs_only_a_few_batches(tmp_path, monkeypatch):
             ):
                 ledger.record_all(records)
                 ledger.commit()
-    unpacked, unpack = set(), journal._unpack
-    monkeypatch.setattr(journal, "_unpack", lambda batch: unpacked.add(batch) or unpack(batch))
+    unpacked, unpack = set(), journal.unpack
+    monkeypatch.setattr(journal, "unpack", lambda batch: unpacked.add(batch) or unpack(batch))
     shown = views.show(read_history(layout, "t5000")[0], layout, "t5000", "done")
     assert (shown.state, shown.after) == ("done", ["t4999"])
     assert len(unpacked) < 20

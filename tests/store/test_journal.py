@@ -14,6 +14,7 @@ import sennit
 from sennit.engine import ownership
 from sennit.model.records import Clock
 from sennit.store import journal
+from sennit.store.batches import encoded
 
 STEPS = """
     async def main(node):
@@ -139,7 +140,7 @@ def test_a_log_that_lost_its_end_is_reported_and_the_rest_survives(steps):
 def test_damage_at_any_page_costs_only_nearby_records_and_never_goes_unreported(tmp_path):
     with contextlib.closing(journal.Journal.create(str(tmp_path), [])) as opened:
         for first in range(0, 4000, 20):
-            opened.commit([*journal.encoded(Clock(first + it) for it in range(20))])
+            opened.commit([*encoded(Clock(first + it) for it in range(20))])
     file = tmp_path / "journal.1.sqlite"
     whole = file.read_bytes()
     for at in range(3 * 4096, len(whole), 4096):

@@ -129,6 +129,7 @@ def agent():
     write("control/main.py", MAIN)
     write("control/small.py", SMALL)
     write("key", "This is no secret, only long enough.")
+    (TOP / "key").chmod(0o600)
     git = "git -c user.name=Test -c user.email=test@example.org"
     script = f"git init -q --template= && git add . && {git} commit -qm Suite"
     subprocess.run(script, shell=True, cwd=TOP / "control", check=True)

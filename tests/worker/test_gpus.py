@@ -227,3 +227,12 @@ def test_neither_the_engine_nor_an_idle_runner_keeps_a_card_from_a_task(project,
     project.write("flow.py", LEAVING_A_TRACE.format(line, SHOW))
     project.run()
     assert project.witnessed() == ["GPU-0/true"]
+
+
+def test_libraries_that_would_take_a_whole_card_are_held_back_only_where_it_is_shared(project):
+    install(project, {})
+    command = "echo ${XLA_PYTHON_CLIENT_PREALLOCATE-}/${TF_FORCE_GPU_ALLOW_GROWTH-} >> $WITNESS"
+    own = "gpu_memory='1G', env={'TF_FORCE_GPU_ALLOW_GROWTH': 'no'}"
+    for number, options in enumerate(["gpus=1", "gpu_memory='1G'", own]):
+        one(project, options, command=f"{command} # {number}")
+    assert project.witnessed() == ["/", "false/true", "false/no"]

@@ -28,7 +28,7 @@ def ui(dir: str, port: int) -> None:
     web.require()
     import threading
 
-    from sennit.client.run import root_of
+    from sennit.client.naming import root_of
     from sennit.web import serving
     from sennit.web.dashboard import Dashboard
 

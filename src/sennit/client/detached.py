@@ -11,8 +11,8 @@ from typing import BinaryIO
 
 from sennit import formats
 from sennit.client import starting
-from sennit.client.observers import Quiet
-from sennit.client.run import Run, warn
+from sennit.client.observers import Quiet, warn
+from sennit.client.run import Run
 from sennit.flow.canonical import Roots
 from sennit.flow.code import CodeWalk
 from sennit.flow.shipping import Shipper

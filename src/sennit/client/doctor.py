@@ -12,8 +12,9 @@ from collections.abc import Callable
 from typing import Any
 
 from sennit import formats
-from sennit.client.observers import Quiet
-from sennit.client.run import Folder, Run, root_of, warn
+from sennit.client.naming import Folder, root_of
+from sennit.client.observers import Quiet, warn
+from sennit.client.run import Run
 from sennit.client.views import View
 from sennit.engine import supervisor
 from sennit.flow.node import Node

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from sennit.client import starting
-from sennit.client.run import Run, warn
+from sennit.client.observers import warn
+from sennit.client.run import Run
 from sennit.client.views import View
 from sennit.core.history import History
 from sennit.engine import cleaning, forking, homing, inspection, merging, rewinding

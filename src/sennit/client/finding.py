@@ -3,7 +3,8 @@
 import os
 import time
 
-from sennit.client.run import Folder, Run, layout_of, root_of
+from sennit.client.naming import Folder, layout_of, root_of
+from sennit.client.run import Run
 from sennit.model.errors import UsageError, suggest
 from sennit.model.layout import HOSTS, STATE_FOLDER, UNNAMED, Layout
 from sennit.model.units import some

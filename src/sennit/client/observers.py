@@ -1,14 +1,18 @@
 """Whoever started a run, or waits for it."""
 
+import sys
 from typing import Any
 
-from sennit.client.run import warn
 from sennit.model.errors import CostlyRerun, TaskFailed
 
 CURE_OF_GUARD = (
     "\nNothing was discarded. Go ahead with --redo (redo=True in Python), or accept the old "
     "results with --keep (keep=True). What follows a new task cannot be kept."
 )
+
+
+def warn(text: str) -> None:
+    print(text, file=sys.stderr)
 
 
 class Quiet:

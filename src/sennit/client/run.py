@@ -3,12 +3,13 @@
 import functools
 import os
 import shlex
-import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 from sennit.client import views
+from sennit.client.naming import Folder, layout_of
+from sennit.client.observers import Quiet, warn
 from sennit.client.views import View
 from sennit.core.history import History
 from sennit.engine import inspection
@@ -22,32 +23,11 @@ from sennit.system import files, trust
 
 if TYPE_CHECKING:
     from sennit.client.board import Board
-    from sennit.client.observers import Quiet
     from sennit.client.submitted import Chain
     from sennit.model.launch import Launch
 
-Folder = str | os.PathLike[str]
 POLL = 0.05  # seconds
 LIVE = ("running", "paused")
-
-
-def root_of(dir: Folder) -> str:
-    root = os.path.realpath(os.path.expanduser(dir))
-    if os.path.exists(root) and not os.path.isdir(root):
-        raise UsageError(f"{dir} is a file, and a run needs a directory. Choose another --dir.")
-    return root
-
-
-def layout_of(dir: Folder, name: str) -> Layout:
-    if not name or name.startswith(".") or "/" in name or not name.isprintable():
-        raise UsageError(
-            f"{name!r} cannot name a run. Choose a --name with no slash or leading dot."
-        )
-    return Layout(root_of(dir), name)
-
-
-def warn(text: str) -> None:
-    print(text, file=sys.stderr)
 
 
 class Run:
@@ -195,7 +175,7 @@ class Run:
 
     # Controlling a live run
 
-    def wait(self, timeout: float | None = None, observer: "Quiet | None" = None) -> View:
+    def wait(self, timeout: float | None = None, observer: Quiet | None = None) -> View:
         """Block until the run has no engine and waits for none, and return its status."""
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         pulse, began, next_look = lease.Pulse(self.layout.state), time.monotonic(), 0.0
@@ -235,7 +215,6 @@ class Run:
         """With no engine, it starts one in the background for what waits, or for those paths."""
         if paths or not self.status().owner:
             from sennit.client import starting
-            from sennit.client.observers import Quiet
 
             starting.detach(*self.plan_resume(paths, redo=redo, keep=keep), Quiet())
             return self.status()
@@ -322,7 +301,6 @@ class Run:
     ) -> View:
         """Rerun failed tasks, also those that a flow caught. With no engine, this blocks."""
         from sennit.client import starting
-        from sennit.client.observers import Quiet
 
         if again := self.plan_retry(cause, paths, host, signature, **options):
             starting.execute(*again, Quiet())
@@ -418,9 +396,7 @@ class Run:
 
         return editing.merge(self, other if isinstance(other, Run) else attach(other), under)
 
-    def pull(
-        self, *paths: Folder, everything: bool = False, observer: "Quiet | None" = None
-    ) -> View:
+    def pull(self, *paths: Folder, everything: bool = False, observer: Quiet | None = None) -> View:
         """Fetch a host's outputs, or what it has at these paths. A local run has nothing to."""
         return View(files=[], bytes=0, kept=[], removed=[])
 

@@ -9,8 +9,9 @@ import msgspec
 
 from sennit import formats
 from sennit.client.finding import last_host
-from sennit.client.observers import Quiet
-from sennit.client.run import Folder, Run, layout_of, warn
+from sennit.client.naming import Folder, layout_of
+from sennit.client.observers import Quiet, warn
+from sennit.client.run import Run
 from sennit.client.views import View
 from sennit.core.history import History
 from sennit.engine import keeping, supervisor

@@ -10,7 +10,8 @@ from msgspec.structs import asdict, replace
 
 from sennit import formats
 from sennit.client import starting
-from sennit.client.run import Run, warn
+from sennit.client.observers import warn
+from sennit.client.run import Run
 from sennit.client.submitted import Chain, Submitted
 from sennit.engine import preview, supervisor
 from sennit.engine.ownership import own

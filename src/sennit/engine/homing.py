@@ -1,14 +1,17 @@
-"""Bringing a merged run's files, and what its records say of them, to a folder of this run."""
+"""Bringing a merged or moved run's files, and what its records say of them, to their new folder."""
 
 import contextlib
 import os
+import pickle
 from collections.abc import Callable, Container, Iterable, Mapping
+from pathlib import PurePath
 
 from msgspec.structs import replace
 
 from sennit.core import lineage
 from sennit.core.history import History
 from sennit.engine.ledger import Ledger
+from sennit.flow.canonical import substitute
 from sennit.model.errors import UsageError
 from sennit.model.layout import Layout, within
 from sennit.model.records import Arriving, Entry, Placed, Recipe, Record
@@ -161,3 +164,17 @@ class Rehoming:
         names = {name: layout.relative(path) for name, path in self.origins.items()}
         others = {name: self.origins[name] for name, old in names.items() if not was_copied[old]}
         return Arriving(names | copy_aside(layout, others, layout.on_disk(self._merged.folder)))
+
+
+def relocated(result: bytes, old: str, new: str) -> bytes:
+    """Paths into the run directory follow it when it is moved or forked."""
+
+    def move(value: object) -> object:
+        if isinstance(value, str | PurePath) and within(str(value), old):
+            return type(value)(new + str(value).removeprefix(old))
+        return value
+
+    try:
+        return pickle.dumps(substitute(pickle.loads(result), move))
+    except Exception:  # whoever uses it will say why it cannot be loaded
+        return result

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from sennit.core.history import History
 from sennit.model.records import Record
-from sennit.store.journal import Part, encoded
+from sennit.store.batches import Part, encoded
 
 
 class Ledger:

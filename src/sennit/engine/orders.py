@@ -1,25 +1,20 @@
 """From a node to its attempt, which the journal gets, and its order, which a worker gets."""
 
-import pickle
-import zlib
-
 from msgspec.structs import replace
 
 from sennit.core import retries
 from sennit.core.history import History, continued
+from sennit.engine.seeds import Seeds
 from sennit.flow.builder import Call
 from sennit.flow.node import Node
 from sennit.flow.shipping import Shipper
 from sennit.flow.tree import Tree
-from sennit.model.errors import UsageError
 from sennit.model.frames import Blob, Form, Gpu, Mpi, Ref, Start
-from sennit.model.launch import LARGEST_SEED, Launch
+from sennit.model.launch import Launch
 from sennit.model.layout import within
 from sennit.model.records import Attempt, Entry, Purpose
 from sennit.model.rules import combined
 from sennit.system.blobs import Pack
-
-SEEDS = "seeds"  # the key under which a run keeps its range
 
 
 def grant(node: Node, entry: Entry | None, is_retry: bool) -> tuple[int, float]:
@@ -49,9 +44,7 @@ class Orders:
         self._pack = Pack(tree.layout.state, f"shipped/{epoch}", 0o600)  # it may hold secrets
         self._results = Pack(tree.layout.state, f"blobs/steps-{epoch}")
         self._ticket = history.clock
-        self._seeds: set[int] | None = None
-        self._first, last = map(int, history.kept.get(SEEDS, b"1 %d" % LARGEST_SEED).split())
-        self._range = last - self._first + 1
+        self._seeds = Seeds(history)
 
     def attempt(
         self,
@@ -63,27 +56,8 @@ class Orders:
     ) -> Attempt:
         self._ticket += 1
         history, path = self._history, node.path
-        seed = history.entries[path].seed or self._new_seed(path)
+        seed = history.entries[path].seed or self._seeds.new(path)
         return Attempt(self._ticket, path, worker, history.clock, seed, reason, purpose, inputs)
-
-    def _new_seed(self, path: str) -> int:
-        """From the path, so that the same workflow gives the same results in another directory."""
-        if self._seeds is None:
-            self._seeds = {entry.seed for entry in self._history.entries.values()}
-        if len(self._seeds) >= self._range and self._are_all_taken():
-            raise UsageError(
-                f"all {self._range:,} seeds of the run are taken. Give it more --seeds"
-            )
-        step = zlib.crc32(path.encode()) * 48271 % self._range
-        while (seed := self._first + step) in self._seeds:
-            step = ((step + 1) * 48271 if self._range == LARGEST_SEED else step + 1) % self._range
-        self._seeds.add(seed)
-        return seed
-
-    def _are_all_taken(self) -> bool:
-        return all(
-            it in (self._seeds or ()) for it in range(self._first, self._first + self._range)
-        )
 
     def order(self, node: Node, attempt: Attempt) -> Start:
         entry, work = self._history.entries[node.path], node.work
@@ -154,20 +128,3 @@ class Orders:
             return self._pack.keep(self._shipper.pickle(node.value, f"The result of {node.path}"))
         blob: Blob = node.value or b""
         return self._pack.keep(blob) if isinstance(blob, bytes) else blob
-
-
-def relocated(result: bytes, old: str, new: str) -> bytes:
-    """Paths into the run directory follow it when it is moved or forked."""
-    from pathlib import PurePath
-
-    from sennit.flow.canonical import substitute
-
-    def move(value: object) -> object:
-        if isinstance(value, str | PurePath) and within(str(value), old):
-            return type(value)(new + str(value).removeprefix(old))
-        return value
-
-    try:
-        return pickle.dumps(substitute(pickle.loads(result), move))
-    except Exception:  # whoever uses it will say why it cannot be loaded
-        return result

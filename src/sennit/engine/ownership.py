@@ -19,6 +19,7 @@ from sennit.model.states import RunState
 from sennit.sites.base import Books
 from sennit.sites.group import Sites
 from sennit.store import journal, lease, summary
+from sennit.store.batches import Part
 from sennit.store.versions import Change, Versions
 from sennit.system import machine, trust
 
@@ -86,7 +87,7 @@ class Ownership:
             self.lease.check()
             self._checked = time.time()
 
-    def _write(self, parts: list[journal.Part]) -> None:
+    def _write(self, parts: list[Part]) -> None:
         self.check()
         self.journal.commit(parts)
 

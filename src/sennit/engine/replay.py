@@ -13,9 +13,9 @@ from sennit.core.history import outcome
 from sennit.engine.background import Background
 from sennit.engine.disk import Disk, Unread
 from sennit.engine.filestate import FileState
+from sennit.engine.homing import relocated
 from sennit.engine.judge import Judge
 from sennit.engine.notes import Notes
-from sennit.engine.orders import relocated
 from sennit.engine.parents import refuse_writes_into
 from sennit.engine.producers import Producers, find_cycle
 from sennit.engine.review import Review

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
-from sennit.engine import keeping
+from sennit.engine import keeping, seeds
 from sennit.engine.ledger import Ledger
-from sennit.engine.orders import SEEDS
 from sennit.flow.params import Parameters, as_param
 from sennit.flow.workflow import Workflow
 from sennit.model.errors import UsageError
@@ -62,7 +61,7 @@ class Setting(NamedTuple):
         if launch.params:
             self.ledger.record(Remembered(history.remembered | launch.params))
         if launch.seeds:
-            self.ledger.record(Kept(SEEDS, b"%d %d" % launch.seeds))
+            self.ledger.record(Kept(seeds.KEY, b"%d %d" % launch.seeds))
         file = workflow.file and launch.layout.relative(workflow.file)
         began = Began(
             epoch, time.time(), launch.layout.root, file, workflow.entry, workflow.version, params

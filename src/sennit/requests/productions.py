@@ -6,8 +6,9 @@ import tempfile
 
 from sennit.client import calling
 from sennit.client.finding import runs
+from sennit.client.observers import warn
 from sennit.client.remote import belongings
-from sennit.client.run import Run, warn
+from sennit.client.run import Run
 from sennit.client.views import View
 from sennit.engine import notifying
 from sennit.formats import text

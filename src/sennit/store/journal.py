@@ -5,64 +5,24 @@ import functools
 import itertools
 import os
 import sqlite3
-import zlib
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
 from urllib.parse import quote
 
 from sennit.model.errors import StorageError, UsageError
-from sennit.model.frames import LineDecoder, encode_lines
+from sennit.model.frames import LineDecoder
 from sennit.model.records import Record
 from sennit.store import index
+from sennit.store.batches import Part, encoded, pack, rows, unpack
 from sennit.system import content, files
 
 FORMAT = 3
-_LARGEST_BATCH = 1 << 17  # bytes of records, about, since damage costs a whole batch
-_WORTH_COMPRESSING = 1 << 13
 _INSERT = "INSERT INTO batches VALUES (?, ?)"
 _SELECT = "SELECT records FROM batches WHERE rowid = ?"
-_PART = 256  # records
 _LONGEST_GAP = 10_000  # batches that are missing in a row, after which no more are looked for
 
 
-def _pack(lines: bytes) -> bytes:
-    """A checksum, then lines of JSON, compressed if they are many."""
-    body = zlib.compress(lines, 1) if len(lines) > _WORTH_COMPRESSING else b"=" + lines
-    return zlib.crc32(body).to_bytes(4) + body
-
-
-def _unpack(batch: bytes) -> bytes | None:
-    body = batch[4:]
-    if not body or zlib.crc32(body).to_bytes(4) != batch[:4]:
-        return None
-    return body[1:] if body.startswith(b"=") else zlib.decompress(body)
-
-
-class Part(NamedTuple):
-    """Records, as they will be stored."""
-
-    keys: bytes
-    lines: bytes
-
-
-def encoded(records: Iterable[Record]) -> Iterator[Part]:
-    remaining = iter(records)
-    while some := list(itertools.islice(remaining, _PART)):
-        yield Part(index.of_records(some), encode_lines(some))
-
-
-def _in_batches(parts: list[Part]) -> Iterator[tuple[bytes, bytes]]:
-    start = size = 0
-    for end, part in enumerate(parts, 1):
-        size += len(part.lines)
-        if size >= _LARGEST_BATCH or end == len(parts):
-            keys, lines = map(b"".join, zip(*parts[start:end], strict=True))
-            yield keys, _pack(lines)
-            start, size = end, 0
-
-
 # MIGRATIONS[n] turns a batch of format n into one of format n + 1. Format 3 only adds its keys.
-MIGRATIONS: dict[int, Callable[[bytes], bytes]] = {1: _pack, 2: bytes}
+MIGRATIONS: dict[int, Callable[[bytes], bytes]] = {1: pack, 2: bytes}
 
 
 class Contents:
@@ -102,7 +62,7 @@ class Contents:
         for batch in self._batches(itertools.count(1) if keys is None else self._having(keys)):
             for version in range(self.format, FORMAT):
                 batch = MIGRATIONS[version](batch)
-            lines = _unpack(batch)
+            lines = unpack(batch)
             unsound += lines is None
             records = decoder.feed((lines or b"") + b"\n")
             self.batches += 1
@@ -269,7 +229,7 @@ class Journal:
                     "CREATE TABLE batches (keys BLOB NOT NULL, records BLOB NOT NULL)"
                 )
                 for part in encoded(records):
-                    connection.execute(_INSERT, (part.keys, _pack(part.lines)))
+                    connection.execute(_INSERT, (part.keys, pack(part.lines)))
                 connection.execute("PRAGMA journal_mode = WAL")
             os.chmod(draft, os.stat(draft).st_mode & 0o644)
             files.sync(draft)
@@ -280,7 +240,7 @@ class Journal:
     def commit(self, parts: list[Part]) -> None:
         try:
             with self._connection as connection:
-                if len(batches := list(_in_batches(parts))) > 1:  # one statement is whole as it is
+                if len(batches := list(rows(parts))) > 1:  # one statement is whole as it is
                     connection.execute("BEGIN")
                 for batch in batches:
                     number = connection.execute(_INSERT, batch).lastrowid

@@ -17,6 +17,8 @@ from sennit.worker.survey import Survey, exists
 
 REFRESH, TOO_OLD = 1.0, 5.0  # seconds since `nvidia-smi` answered
 PASSING = 30.0  # seconds for which smaller tasks may take the cards that a larger one waits for
+# Left to themselves, JAX and TensorFlow take most of a card as they start.
+MODEST = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
 ENGINES = "engine"  # in the ledger, in place of a card; the size is then a process id
 
 
@@ -127,7 +129,9 @@ class Desk:
         assert order.gpu
         del self.waiting[order.ticket]
         order.gpu = replace(order.gpu, cards=tuple(card.id for card in chosen))
-        order.env = (order.env or {}) | cards.visibility(chosen)
+        is_sharing = chosen and choice.is_sharing(order.gpu)
+        modest = {name: os.environ.get(name, it) for name, it in MODEST.items() if is_sharing}
+        order.env = modest | (order.env or {}) | cards.visibility(chosen)
         return order
 
 

@@ -8,10 +8,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from sennit.client.finding import attach
+from sennit.client.naming import Folder
 from sennit.client.remote.exchanges import Copy, Exchanges
 from sennit.client.remote.place import Place
 from sennit.client.remote.run import RemoteRun
-from sennit.client.run import Folder, Run
+from sennit.client.run import Run
 from sennit.client.views import View
 from sennit.core.history import History
 from sennit.engine import copying, forking

@@ -10,10 +10,10 @@ import tempfile
 from collections.abc import Callable
 
 import sennit
+from sennit.client.naming import Folder, layout_of
 from sennit.client.remote import rsync
 from sennit.client.remote.link import Link, mismatch, version_on
 from sennit.client.remote.ssh import HOME, Ssh, shell_path
-from sennit.client.run import Folder, layout_of
 from sennit.formats.settings import Settings
 from sennit.model.errors import SennitError
 from sennit.system import content

@@ -4,7 +4,8 @@ import os
 
 from sennit import formats
 from sennit.client import editing
-from sennit.client.run import LIVE, Run, warn
+from sennit.client.observers import warn
+from sennit.client.run import LIVE, Run
 from sennit.client.views import View
 from sennit.core.history import History
 from sennit.engine import cleaning

@@ -7,9 +7,11 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
+from sennit.client.naming import Folder, layout_of
+from sennit.client.observers import warn
 from sennit.client.remote.link import Link
 from sennit.client.remote.place import Place, Twin, Visit
-from sennit.client.run import Folder, Run, layout_of, warn
+from sennit.client.run import Run
 from sennit.client.views import View
 from sennit.formats.settings import Settings
 from sennit.model.errors import Disconnected, SennitError, UsageError
