@@ -249,3 +249,21 @@ def test_tasks_inherit_what_loading_the_workflow_has_set(project):
     )
     project.run()
     assert project.read("out") == "at import 0027\n"
+
+
+def test_logs_follows_each_attempt_to_its_last_line(project):
+    wait = "until [ -e $GATES/go ]; do sleep 0.02; done"
+    command = f"echo start; {wait}; echo end $SENNIT_ATTEMPT; [ $SENNIT_ATTEMPT = 3 ]"
+    project.write("flow.py", f"async def main(node): node.add({command!r}, name='t', retries=2)")
+    project.run("--detach")
+    follower = project.start("logs", "-f", "t")
+    assert follower.stdout.readline() == "start\n"
+    project.open_gate()
+    assert follower.stdout.read() == "end 1\nstart\nend 2\nstart\nend 3\n"
+
+
+def test_logs_says_why_it_stops_following_a_task_that_nothing_will_start(project):
+    project.write("flow.py", "async def main(node): node.add('true', name='t')")
+    project.run("--detach", "--paused")
+    project.sennit("stop")
+    assert "has no engine" in project.sennit("logs", "-f", "t").stderr

@@ -42,6 +42,7 @@ def anything(chance, history, ticket):
             Ended(live, 1, ticket, cause="exit", message=host),
             r.Requeued(Ended(live, cause="preempted")),
             Released([live]),
+            Ended(chance.choice([0, *(it.ticket for it in entry.attempts)])),  # a spool read again
             r.Excused(path, [it.ticket for it in entry.attempts]),
             r.Moved("blocked", [path], host),
             r.Discarded([path]),
@@ -69,6 +70,20 @@ def test_a_task_is_shown_the_same_from_an_excerpt_as_from_the_whole(tmp_path, se
             whole, layout, path, "running"
         )
     assert excerpts > 10
+
+
+def test_a_report_that_was_recorded_twice_hides_no_attempt(tmp_path):
+    stopped = Ended(1000, 1, stopped=True)
+    with recording(tmp_path) as (layout, ledger):
+        for records in (
+            [added("t"), r.Attempt(1000, "t", "worker", 0, 1)],
+            [stopped],
+            [r.Attempt(2000, "t", "worker", 0, 1), Ended(2000, 2)],
+            [r.Clock(0), stopped],
+        ):
+            ledger.record_all(records)
+            ledger.commit()
+    assert len(read_history(layout, "t")[0].entries["t"].attempts) == 2
 
 
 def test_one_task_of_many_costs_only_a_few_batches(tmp_path, monkeypatch):

@@ -265,3 +265,32 @@ def test_a_task_lasts_until_its_process_substitution_has_finished(project):
     project.run("-j", 2, expect=1)
     assert project.read("out") == "data\n"
     assert [task["cause"] for task in project.json("tasks")] == [None, "timeout"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "os.environ = {**os.environ, 'LEFT': 'behind'}",
+        "os.putenv('SENNIT_ATTEMPT', '9'); os.putenv('LEFT', 'behind'); os.unsetenv('GATES')",
+        "os.environ.clear(); os.environ['LEFT'] = 'behind'",
+    ],
+)
+def test_what_a_python_task_does_to_its_variables_reaches_no_later_one(project, change):
+    project.write(
+        "flow.py",
+        f"""
+        import os, subprocess, sennit
+
+        def spoil():
+            {change}
+            return os.getpid()
+
+        def look(pid):
+            shown = subprocess.getoutput("echo $SENNIT_TASK $SENNIT_ATTEMPT $LEFT ${{GATES:+kept}}")
+            return pid == os.getpid(), sennit.current().path, os.environ.get("LEFT"), shown
+
+        async def main(node):
+            print(*await node.add(look, node.add(spoil), name="next"))
+        """,
+    )
+    assert project.run("-j", 1).stdout == "True next None next 1 kept\n"

@@ -6,7 +6,7 @@ from sennit.core.history import History
 from sennit.core.lineage import predecessors
 from sennit.model.frames import Closed, Ended, NodeReport, Report, Started
 from sennit.model.layout import Layout
-from sennit.model.records import Moved
+from sennit.model.records import Attempt, Entry, Moved
 from sennit.model.states import TASKS, RunState
 from sennit.store import index, journal, lease
 from sennit.store.summary import Summary
@@ -41,15 +41,16 @@ def _excerpt(contents: journal.Contents, path: str) -> History | None:
     """Each reading shows more of the nodes and attempts that bear on it, until none is new."""
     paths, keys = {path}, {index.WHOLE_RUN, *index.of_paths([path])}
     while contents.has_keys and len(keys) <= MOST_KEYS:
-        history = History(contents.records(keys))
+        history = History(records := list(contents.records(keys)))
         entry = history.entries.get(path)
         if not entry or entry.shelved or entry.spec.kind not in TASKS:
             return None
         for it in filter(None, map(history.entries.get, list(paths))):
             paths.update(predecessors(it.spec) if it is entry or it.spec.kind == "join" else ())
-        history.narrow(paths)
-        ended = (attempt.ticket for it in history.entries.values() for attempt in it.attempts)
-        if keys >= (more := {*index.of_paths(paths), *index.of_tickets([*history.live, *ended])}):
+        attempts = (it.live if type(it) is Entry else it for it in records)
+        tickets = [it.ticket for it in attempts if type(it) is Attempt and it.path in paths]
+        if keys >= (more := {*index.of_paths(paths), *index.of_tickets(tickets)}):
+            history.narrow(paths)
             # Why it is queued depends on all that is running.
             return None if entry.state == "queued" or contents.damage else history
         keys |= more

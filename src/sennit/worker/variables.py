@@ -2,6 +2,8 @@
 
 import ctypes
 import os
+from collections.abc import Callable
+from typing import Any
 
 from sennit.model.frames import Start
 
@@ -9,25 +11,43 @@ _NAMES = (b"SENNIT_TASK", b"SENNIT_ATTEMPT", b"SENNIT_SEED")
 
 
 class Variables:
+    """Each change that a task makes in Python passes through `os.putenv` or `os.unsetenv`."""
+
     def __init__(self, libc: ctypes.PyDLL) -> None:
         self._putenv = libc.putenv  # `os.putenv` would have the C library keep each value for ever
         self._lent: dict[bytes, bytes] = {}  # its environment points into these
-        # Comparing the dict behind os.environ is a hundred times cheaper than comparing that.
-        self._present: dict[bytes, bytes] = os.environ._data  # type: ignore[attr-defined]
-        self._expected = dict.fromkeys(_NAMES, b"") | self._present  # first, to be found at once
-        self._attempt = 0
+        self._environ, self._attempt = os.environ, 0
+        self._shown: dict[bytes, bytes] = os.environ._data  # type: ignore[attr-defined]
+        self._usual = dict.fromkeys(_NAMES, b"") | self._shown  # first, to be found at once
+        os.environb.clear()
+        os.environb.update(self._usual)
+        self._changed: set[bytes] = set()
+        os.putenv, os.unsetenv = self._noting(os.putenv), self._noting(os.unsetenv)
+
+    def _noting(self, change: Callable[..., None]) -> Any:
+        def noted(name: str | bytes, *value: str | bytes) -> None:
+            change(name, *value)
+            self._changed.add(os.fsencode(name))
+
+        return noted
 
     def name_attempt(self, order: Start) -> None:
-        if self._present != self._expected:
-            os.environb.clear()
-            os.environb.update(self._expected)
+        os.environ = self._environ  # noqa: B003  (a task may have put a dict in its place)
+        if self._changed:
+            self._undo_changes()
         self._set(b"SENNIT_TASK", order.path.encode())
         self._set(b"SENNIT_SEED", b"%d" % order.seed)
         if order.attempt != self._attempt:
             self._attempt = order.attempt
             self._set(b"SENNIT_ATTEMPT", b"%d" % order.attempt)
 
+    def _undo_changes(self) -> None:
+        for name in list(self._changed):
+            os.environb[name] = self._usual.get(name, b"")
+            if name not in self._usual:
+                del os.environb[name]
+        self._changed, self._attempt = set(), 0
+
     def _set(self, name: bytes, value: bytes) -> None:
         self._putenv(entry := name + b"=" + value)
-        self._lent[name] = entry
-        self._present[name] = self._expected[name] = value
+        self._lent[name], self._shown[name] = entry, value
