@@ -41,7 +41,7 @@ lint: .venv/ready
 # MPI listens on every address, so only the test bed, which has a network of its own, runs it.
 pin: .venv/ready
 	$(BIN)/uv pip compile pyproject.toml --extra dev --extra examples --extra drmaa --extra galaxy --extra web \
-		--universal --python-version 3.11 --no-header --no-annotate --quiet -o requirements.txt
+		--universal --python-version 3.15 --upgrade --no-header --no-annotate --quiet -o requirements.txt
 
 .venv/ready: pyproject.toml requirements.txt
 	$(PYTHON) -m venv .venv

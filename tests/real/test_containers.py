@@ -1,6 +1,7 @@
 """Real Apptainer, with a BusyBox image."""
 
 import os
+import sys
 import shutil
 
 import pytest
@@ -56,7 +57,8 @@ def test_it_is_told_its_card_and_ends_with_its_task(project):
 
 def lend_the_hosts_programs(project):
     """So that the image has a Python, with none of our packages, and MPI's libraries."""
-    project.env["APPTAINER_BIND"] = "/usr,/lib,/lib64,/etc/alternatives"
+    project.env["APPTAINER_BIND"] = f"/usr,/lib,/lib64,/etc/alternatives,{sys.base_prefix}"
+    project.env["APPTAINERENV_PREPEND_PATH"] = f"{sys.base_prefix}/bin"
 
 
 def test_a_function_runs_in_the_images_python_with_the_users_modules(project):

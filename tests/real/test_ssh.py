@@ -328,7 +328,9 @@ def test_doctor_names_a_mismatch_and_installs_this_sennit(laptop):
     assert "doctor --on hpc" in laptop.run(expect=2).stderr
     assert "--install" in laptop.sennit("doctor", "--on", "hpc", expect=1).stderr
     laptop.env |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": os.environ["TESTBED_WHEELS"]}
-    said = laptop.sennit("doctor", "--on", "hpc", "--install").stdout
+    install = ["doctor", "--on", "hpc", "--install", "--python"]
+    assert "has no Python 3.15" in laptop.sennit(*install, "/usr/bin/python3", expect=1).stderr
+    said = laptop.sennit(*install, f"{sys.base_prefix}/bin/python3").stdout
     assert f"{home}/.local/share/sennit" in said
     assert "The host hpc is ready" in said
     assert laptop.run().stdout == "32\n"

@@ -80,22 +80,24 @@ class Server:
         os._exit(0)
 
     def _run(self, id, script, seconds, variables):
-        import select
+        import subprocess
+        import threading
 
         os.chdir(self.folder)
         variables = {"PATH": "/usr/bin:/bin", "HOME": self.folder, **variables}
         with self.state() as state:
             if state["jobs"][id]["state"] != "queued":
                 return
-            pid = os.posix_spawn(script, [script], variables, setsid=True)
+            process = subprocess.Popen([script], env=variables, start_new_session=True)
+            pid = process.pid
             state["jobs"][id] |= {"state": "running", "pid": pid, "birth": birth(pid)}
-        handle = os.pidfd_open(pid)
-        in_time = select.select([handle], [], [], seconds or None)[0]
-        os.close(handle)
+        ending = threading.Thread(target=os.waitid, args=(os.P_PID, pid, os.WEXITED | os.WNOWAIT))
+        ending.start()
+        ending.join(seconds or None)
         with self.state() as state:
             job = state["jobs"][id]
-            self.end(job, None if in_time else "timeout")
-            status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+            self.end(job, "timeout" if ending.is_alive() else None)
+            status = process.wait()
             job |= {"state": "ended", "status": status}
 
     def end(self, job, why):

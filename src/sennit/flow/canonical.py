@@ -91,7 +91,7 @@ class Canonical:
         if kind is list or kind is tuple:
             return ("[{}]" if kind is list else "({})").format(", ".join(map(form, value)))
         self.is_plain &= kind is dict
-        if kind is dict or kind is types.MappingProxyType:
+        if kind in (dict, frozendict, types.MappingProxyType):
             return (
                 "{"
                 + ", ".join(f"{key}: {form(value[it])}" for key, it in self._sorted(value))
@@ -175,7 +175,7 @@ def _public(module: str) -> str:
 
 def substitute(value: Any, replace: Callable[[Any], Any]) -> Any:
     """The value with `replace` applied to each leaf. What has no changed leaf is not copied."""
-    if isinstance(value, dict):
+    if isinstance(value, dict | frozendict):
         before = [*value.keys(), *value.values()]
     elif isinstance(value, list | tuple | set | frozenset):
         before = list(value)
@@ -190,6 +190,8 @@ def substitute(value: Any, replace: Callable[[Any], Any]) -> Any:
         return value._make(after)
     if isinstance(value, list | tuple | set | frozenset):
         return type(value)(after)
+    if isinstance(value, frozendict):
+        return type(value)(zip(after[: len(value)], after[len(value) :], strict=True))
     import copy
 
     changed = copy.copy(value)

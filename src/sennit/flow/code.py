@@ -34,6 +34,8 @@ class Usage(NamedTuple):
 def usage(code: types.CodeType) -> Usage:
     found = Usage([], [])
     for part in sources.nested_code(code):
+        if part.co_name == "__annotate__":  # a task never evaluates it
+            continue
         steps = [step for step in dis.get_instructions(part) if step.opname != "EXTENDED_ARG"]
         chain: list[str] | None = None
         for number, step in enumerate(steps):
@@ -123,7 +125,7 @@ class CodeWalk:
         name, *attributes = chain
         if name not in namespace or name in ("__name__", "__doc__"):
             return
-        value = namespace[name]
+        value = _imported(namespace, name)
         is_module = isinstance(value, types.ModuleType)
         if is_module and sources.is_users(value) and attributes and attributes[0] in vars(value):
             self._add_global(vars(value), attributes)
@@ -176,6 +178,20 @@ class CodeWalk:
                 pending += source.imported_files(sys.path)
 
 
+def _imported(namespace: dict[str, Any], name: str) -> Any:
+    """What a `lazy import` stands for has code that counts, so it is imported now."""
+    value = namespace[name]
+    if type(value) is types.LazyImportType:
+        try:
+            value = namespace[name] = value.resolve()
+        except Exception as error:
+            raise UsageError(
+                f"A task uses {name}, which cannot be imported here ({error}). If only the "
+                "machine that runs the task has it, import it inside the function."
+            ) from None
+    return value
+
+
 def _cells(function: types.FunctionType) -> Iterator[tuple[types.CellType, str, Any]]:
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         try:
@@ -186,6 +202,8 @@ def _cells(function: types.FunctionType) -> Iterator[tuple[types.CellType, str, 
 
 def _is_written(name: str, member: Any) -> bool:
     """By the user, as opposed to by Python, `dataclass`, `namedtuple` or `Enum`."""
+    if name.startswith("__annotat"):
+        return False
     inner = getattr(member, "__wrapped__", member)
     if not isinstance(inner, types.FunctionType):
         return not _MACHINERY.fullmatch(name) and not isinstance(inner, _FIELDS)

@@ -7,6 +7,7 @@ import inspect
 import os
 import pickle
 import typing
+from annotationlib import Format, ForwardRef
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path, PurePath
 from typing import Any
@@ -31,7 +32,7 @@ def as_param(value: Any) -> Param:
 
 class Parameters:
     def __init__(self, main: Callable[..., Any]) -> None:
-        parameters = list(inspect.signature(main).parameters.values())
+        parameters = list(inspect.signature(main, annotation_format=Format.FORWARDREF).parameters.values())
         rest = parameters[1:]
         if not parameters or parameters[0].kind is inspect.Parameter.KEYWORD_ONLY:
             raise UsageError(
@@ -143,6 +144,7 @@ class Parameters:
         if declared is None:
             return Any
         kind = declared.annotation
+        kind = kind.__forward_arg__ if isinstance(kind, ForwardRef) else kind
         if isinstance(kind, str):
             try:
                 kind = eval(kind, self._namespace)

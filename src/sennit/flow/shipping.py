@@ -8,6 +8,7 @@ import os
 import pickle
 import sys
 import types
+from annotationlib import Format, ForwardRef, get_annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -37,7 +38,7 @@ class Signature:
         self.properties: dict[str, bool] = {}  # whether each is required
         self._counts = range(sys.maxsize)
         try:
-            parameters = list(inspect.signature(function).parameters.values())
+            parameters = list(inspect.signature(function, annotation_format=Format.STRING).parameters.values())
         except ValueError:  # a builtin
             return
         bound = function.keywords if isinstance(function, functools.partial) else {}
@@ -172,6 +173,10 @@ class Shipper:
                 return functions.result_of, (indices[item],)
             if type(item) is types.CodeType:  # cloudpickle would drop the name of its file
                 return marshal.loads, (marshal.dumps(item),)
+            if type(item) is ForwardRef:  # it holds the whole namespace that it came from
+                return ForwardRef, (item.__forward_arg__,)
+            if type(item) is types.FunctionType:
+                _settle_annotations(item)
             if not hasattr(type(item), "cache_info"):
                 return None
             own = item.__module__ in scripts
@@ -216,6 +221,14 @@ class Shipper:
         search = [os.path.abspath(folder) for folder in sys.path]
         texts = self._sources.frozen.texts
         return functions.Library(functions.PYTHON, os.getcwd(), search, texts, scripts, classes)
+
+
+def _settle_annotations(function: types.FunctionType) -> None:
+    """cloudpickle evaluates them, though they may name what only a type checker imports."""
+    try:
+        get_annotations(function)
+    except Exception:
+        function.__annotations__ = get_annotations(function, format=Format.STRING)
 
 
 def _identity(function: Any) -> object:

@@ -224,6 +224,7 @@ class Tree:
 
     def _make_strand(self, loop: asyncio.AbstractEventLoop, work: Any, **settings: Any) -> Any:
         creator = strands.current()
+        settings.pop("eager_start", None)  # a strand must know its flow before its first step
         if creator is None:
             return asyncio.Task(work, loop=loop, **settings)
         base = self._frontier(creator) if creator.awaited else creator.base

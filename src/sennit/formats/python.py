@@ -135,7 +135,7 @@ def _describe(error: BaseException, file: str) -> str:
         where = f"{tracebacks.short(error.filename or file)}:{error.lineno or 1}"
         text = (error.text or "").rstrip()
         pointer = f"\n    {text}\n    {'^':>{error.offset or 1}}" if text else ""
-        is_misread = "null bytes" in error.msg or "'utf-8' codec" in error.msg
+        is_misread = "null bytes" in error.msg or "utf-8" in error.msg.lower()
         cure = ". Save the file as UTF-8 text." if is_misread else ""
         return f"{where}: {type(error).__name__}: {error.msg}{cure}{pointer}"
     problem = f"{tracebacks.place(error)}{tracebacks.headline(error)}"

@@ -12,8 +12,7 @@ _GRANTED_CPUS = ("SLURM_CPUS_ON_NODE", "NSLOTS", "NCPUS", "PBS_NUM_PPN", "LSB_DJ
 
 
 def cpus() -> int:
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    limits = [usable or 1, *_variables(_GRANTED_CPUS)]
+    limits = [os.process_cpu_count() or 1, *_variables(_GRANTED_CPUS)]
     slot = _read(os.environ.get("_CONDOR_MACHINE_AD", ""))
     limits += map(int, re.findall(r"(?m)^Cpus = (\d+)", slot) if slot else ())
     quotas = [*_limits("", "cpu.max"), *_limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")]

@@ -13,6 +13,7 @@ import sys
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NamedTuple
+lazy from multiprocessing import context
 
 from sennit.model.frames import Blob, Ended, Ref, Start
 from sennit.system import blobs, files
@@ -95,6 +96,7 @@ class Functions:
                 f"The workflow was loaded by Python {library.python}, but tasks here run in "
                 f"Python {PYTHON}. Use the same version at both ends."
             )
+        _let_pools_fork()
         self._cwd = library.cwd
         if self._is_contained:  # the packages are the image's
             sys.path[:0] = [
@@ -122,6 +124,14 @@ class Functions:
             if name in whole:
                 return whole[name]
         raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
+
+
+def _let_pools_fork() -> None:
+    """Python's own default would import the workflow anew, as it may since have been edited. A task
+    can still choose, which `set_start_method` here would forbid."""
+    if sys.platform == "linux":
+        chooser: Any = context._default_context
+        chooser._default_context = chooser.get_context("fork")
 
 
 def record_failure(ended: Ended, error: BaseException, pack: blobs.Pack) -> None:

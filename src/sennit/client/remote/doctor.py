@@ -19,14 +19,14 @@ from sennit.model.errors import SennitError
 from sennit.system import content
 
 Say = Callable[[str], None]
-_PYTHONS = "python3 python3.14 python3.13 python3.12 python3.11"
+_PYTHONS = "python3 python3.15"
 _FACTS = (
     "import sys, platform, sysconfig; print(sysconfig.get_path('purelib'), platform.system(), "
     "platform.machine(), platform.libc_ver()[1] or platform.mac_ver()[0], "
     "'%d.%d' % sys.version_info[:2], sep='\\n')"
 )
 _MAKE_ENVIRONMENT = (
-    """for p; do "$p" -c 'import tomllib' 2>/dev/null && break; p=; done; [ "$p" ] && """
+    """for p; do "$p" -c 'lazy import sys' 2>/dev/null && break; p=; done; [ "$p" ] && """
     """make() { "$p" -m venv --clear --system-site-packages "$h" "$@" >/dev/null; } && """
     f"""{{ make || make --without-pip; }} && "$h/bin/python" -c {shlex.quote(_FACTS)}"""
 )
@@ -100,7 +100,7 @@ def _install(ssh: Ssh, python: str | None) -> None:
     status, said = ssh.run(f'h="$HOME/{HOME}"; set -- {pythons}; {_MAKE_ENVIRONMENT}')
     if status:
         raise SennitError(
-            f"{name} has no Python 3.11 or later that can make an environment. {said:.500}\n"
+            f"{name} has no Python 3.15 or later that can make an environment. {said:.500}\n"
             "Name one with --python PATH, or load one with the host's `setup` in sennit.toml."
         )
     packages, *platform = said.splitlines()[-5:]
