@@ -52,14 +52,15 @@ def test_a_pool_in_a_task_runs_the_code_that_the_run_started_with(project):
     project.write(
         "flow.py",
         """
-        import concurrent.futures, multiprocessing, pathlib
+        import multiprocessing, pathlib
+        from concurrent.futures import ProcessPoolExecutor
 
         def double(x): return 2 * x
 
         def spread():
             file = pathlib.Path("flow.py")
             file.write_text(file.read_text().replace("2 " + "* x", "0"))
-            with multiprocessing.Pool(1) as pool, concurrent.futures.ProcessPoolExecutor(1) as other:
+            with multiprocessing.Pool(1) as pool, ProcessPoolExecutor(1) as other:
                 return [*pool.map(double, [1]), *other.map(double, [2])]
 
         def choose():

@@ -34,8 +34,8 @@ async def typed(
     mode: Literal["fit", "test"] = "fit",
     colour: Colour = Colour.BLUE,
     day: datetime.date | None = None,
-    quoted: "list[int]" = (),
-    unknown: "OnlyForTypeCheckers" = 1.0,  # noqa: F821
+    quoted: list[int] = (),
+    unknown: OnlyForTypeCheckers = 1.0,  # noqa: F821
     plain=2,
     rates=(0.1, 0.2),
     anything=None,

@@ -1,8 +1,8 @@
 """Real Apptainer, with a BusyBox image."""
 
 import os
-import sys
 import shutil
+import sys
 
 import pytest
 from cards import install

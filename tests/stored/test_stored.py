@@ -31,7 +31,7 @@ def holds(now, then):
     if isinstance(then, dict):
         return all(key in now and holds(now[key], it) for key, it in then.items())
     if isinstance(then, list):
-        return len(now) == len(then) and all(map(holds, now, then))
+        return len(now) == len(then) and all(map(holds, now, then, strict=True))
     return now == then
 
 

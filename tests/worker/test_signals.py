@@ -273,6 +273,7 @@ def test_a_task_lasts_until_its_process_substitution_has_finished(project):
         "os.environ = {**os.environ, 'LEFT': 'behind'}",
         "os.putenv('SENNIT_ATTEMPT', '9'); os.putenv('LEFT', 'behind'); os.unsetenv('GATES')",
         "os.environ.clear(); os.environ['LEFT'] = 'behind'",
+        "os.environ.clear()",
     ],
 )
 def test_what_a_python_task_does_to_its_variables_reaches_no_later_one(project, change):

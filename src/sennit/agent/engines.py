@@ -41,7 +41,7 @@ def _stop(home: Home, atom: str) -> None:
 
 
 class _Engine:
-    def __init__(self, process: Process | None, child: "subprocess.Popen[bytes] | None") -> None:
+    def __init__(self, process: Process | None, child: subprocess.Popen[bytes] | None) -> None:
         self.process, self.child = process, child
         self.seen = ""  # the signature of its report
 

@@ -12,12 +12,11 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from sennit.model.errors import SennitError
 from sennit.system import files
 
-T = TypeVar("T")
 GRACE = 15.0  # seconds between being asked to end and being killed
 
 
@@ -32,7 +31,7 @@ class Errands:
         self._selector = selector
         self.running: dict[str, _Errand] = {}
 
-    def start(
+    def start[T](
         self,
         name: str,
         work: Callable[[], T],
@@ -97,7 +96,7 @@ class Errands:
             os.waitpid(errand.pid, 0)
         try:
             answer = pickle.loads(errand.answer)
-        except (EOFError, pickle.UnpicklingError):
+        except EOFError, pickle.UnpicklingError:
             answer = SennitError("Its process died, or did not end and was killed.")
         errand.then(answer)
 

@@ -6,7 +6,7 @@ import os
 import random
 import re
 import time
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -18,7 +18,6 @@ from sennit.model.errors import UsageError
 from sennit.store import lease
 from sennit.system import files, trust
 
-T = TypeVar("T")
 FORMAT = 1
 MEMORY = 30 * 86400.0  # for which facts are kept, unless `--keep` says otherwise
 
@@ -66,11 +65,11 @@ class Drain(msgspec.Struct, tag=True):
 Request = Ask | Cancel | Drain
 
 
-def load(file: str, kind: type[T]) -> T | None:
+def load[T](file: str, kind: type[T]) -> T | None:
     try:
         with open(file, "rb") as opened:
             return msgspec.msgpack.decode(opened.read(), type=kind)
-    except (FileNotFoundError, ValueError, msgspec.DecodeError):
+    except FileNotFoundError, ValueError, msgspec.DecodeError:
         return None
 
 
@@ -90,7 +89,7 @@ class Home(NamedTuple):
     root: str  # absolute
 
     @classmethod
-    def find(cls, dir: str | os.PathLike[str]) -> "Home":
+    def find(cls, dir: str | os.PathLike[str]) -> Home:
         home = cls(os.path.realpath(os.path.expanduser(dir)))
         if not home.exists:
             raise UsageError(

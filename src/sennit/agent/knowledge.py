@@ -3,14 +3,13 @@
 import contextlib
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 
 from sennit.agent.facts import BUSY, FINAL, KINDS, Fact, Profile, Stance
 from sennit.agent.gossip import Gossip
 
-F = TypeVar("F", bound=Fact)
 _DECODERS = {name: msgspec.msgpack.Decoder(kind) for name, kind in KINDS.items()}
 
 
@@ -56,14 +55,14 @@ class Knowledge:
             if kind == Stance.__name__:
                 self.stirred.add(subject)
 
-    def all(self, kind: type[F]) -> Mapping[str, Mapping[str, F]]:
+    def all[F: Fact](self, kind: type[F]) -> Mapping[str, Mapping[str, F]]:
         """By subject, and then by the id of the agent that says it."""
         return self._facts[kind.__name__]
 
-    def of(self, kind: type[F], subject: str = "") -> Mapping[str, F]:
+    def of[F: Fact](self, kind: type[F], subject: str = "") -> Mapping[str, F]:
         return self.all(kind).get(subject, {})
 
-    def own(self, kind: type[F], subject: str = "") -> F | None:
+    def own[F: Fact](self, kind: type[F], subject: str = "") -> F | None:
         return self.of(kind, subject).get(self.gossip.id)
 
     def say(self, fact: Fact, subject: str = "") -> bool:

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -23,7 +23,6 @@ from sennit.flow.node import Node
 from sennit.model.errors import SennitError, TaskFailed, UsageError
 from sennit.system import content, files, spawning
 
-T = TypeVar("T")
 RETRIES = 3
 LONGEST_ATOM = 200
 LARGEST_ORDER = 16_000  # bytes
@@ -39,7 +38,7 @@ class Unlaunchable(UsageError):
 class Handle:
     """`started` says whether this call started the atom, and `agent` who runs or ran it."""
 
-    def __init__(self, launcher: "Launcher", order: Order, standing: Standing) -> None:
+    def __init__(self, launcher: Launcher, order: Order, standing: Standing) -> None:
         self._launcher, self.atom, stance = launcher, order.atom, standing.stance
         self.started = stance.order.ticket == order.ticket
         self.agent = stance.agent or None
@@ -72,7 +71,7 @@ class Launcher:
         self.has_met_bad_commit = self.has_met_failed_atom = False
 
     @classmethod
-    def by_hand(cls, home: Home) -> "Launcher":
+    def by_hand(cls, home: Home) -> Launcher:
         """At the newest commit, which the agent may not have fetched yet."""
         with contextlib.suppress(GitError):
             Repository(home).fetch()
@@ -174,7 +173,7 @@ class Launcher:
         if not self._chain[-1].commit and not self.home.is_running:
             raise SennitError(f"The agent of {self.dir} is not running. Start it first.")
 
-    async def _until(self, look: Callable[[], T | None], is_for_atom: bool = False) -> T:
+    async def _until[T](self, look: Callable[[], T | None], is_for_atom: bool = False) -> T:
         began = time.monotonic()
         while not (found := look()):
             self.idle(is_for_atom)

@@ -36,5 +36,5 @@ def origin_of(folder: str) -> Order | None:
     try:
         with open(f"{folder}/{ORIGIN}", "rb") as file:
             return msgspec.json.decode(file.read(), type=Order)
-    except (FileNotFoundError, msgspec.DecodeError):
+    except FileNotFoundError, msgspec.DecodeError:
         return None

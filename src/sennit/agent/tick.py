@@ -23,6 +23,7 @@ from sennit.model.launch import Launch, Notify
 from sennit.model.layout import Layout
 from sennit.model.sites import LOCAL
 from sennit.system import files
+lazy from sennit.sites import choosing
 
 MAIN = "main.py"
 Blame = Literal["", "commit", "luck"]  # the first if the commit has done all that it could
@@ -92,8 +93,6 @@ def tick(home: Home, commit: str, agent: str, every: float, site: str | None) ->
         with cycles.watching() as schedules:
             result = starting.execute(MAIN, launch, _Silent())
         if site and site != LOCAL:
-            from sennit.sites import choosing
-
             choosing.check_known(site, launch.sites)
     except UsageError as error:
         return Outcome(str(error), "commit")

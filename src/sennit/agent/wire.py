@@ -57,7 +57,7 @@ class Seal:
             return _DECODER.decode(
                 self._cipher(datagram[:_SALT]).decrypt(_NONCE, datagram[_SALT:], None)
             )
-        except (InvalidTag, ValueError, RecursionError, msgspec.DecodeError):
+        except InvalidTag, ValueError, RecursionError, msgspec.DecodeError:
             return None
 
 
@@ -83,7 +83,7 @@ def resolve(names: Iterable[Address], family: int) -> tuple[list[Address], list[
         try:
             answers = socket.getaddrinfo(*name, family, socket.SOCK_DGRAM, flags=flags)
             found += [(str(it[4][0]), name[1]) for it in answers]
-        except (OSError, UnicodeError):
+        except OSError, UnicodeError:
             unknown.append(name[0])
     return found, unknown
 

@@ -2,16 +2,26 @@
 
 import os
 import stat
-from typing import TYPE_CHECKING, Any
+from typing import Any
+lazy import asyncio
+lazy import shlex
+lazy import shutil
+lazy import time
 
 import click
 
 from sennit.cli import common
 from sennit.model.errors import UsageError
 from sennit.model.units import format_duration, parse_duration
-
-if TYPE_CHECKING:
-    from sennit.agent.home import Request
+lazy from sennit import formats
+lazy from sennit.agent import daemon, wire
+lazy from sennit.agent.facts import Link
+lazy from sennit.agent.home import Cancel, Drain, Home, Request
+lazy from sennit.agent.launching import Launcher
+lazy from sennit.agent.overview import Overview
+lazy from sennit.cli import atoms
+lazy from sennit.client import starting
+lazy from sennit.system import processes, trust
 
 MOST_LISTED = 30
 directory = click.option(
@@ -61,14 +71,6 @@ def agent(
     **options: Any,
 ) -> None:
     """Rerun a Git repository's main.py, and share its atoms with other agents."""
-    import shlex
-    import shutil
-
-    from sennit.agent import daemon, wire
-    from sennit.agent.home import Home
-    from sennit.client import starting
-    from sennit.system import processes, trust
-
     if not shutil.which("git"):
         raise UsageError("An agent needs git. Install it.")
     if more_peers and not peer:
@@ -106,10 +108,6 @@ def agent(
 @common.as_json
 def agents(atom: str | None, dir: str, everything: bool, as_json: bool) -> None:
     """List the members and atoms that an agent knows, or show one ATOM and its graph."""
-    from sennit.agent.home import Home
-    from sennit.agent.overview import Overview
-    from sennit.cli import atoms
-
     overview = Overview(Home.find(dir))
     view = overview.whole() if atom is None else overview.atom(atom)
     if as_json:
@@ -143,13 +141,6 @@ def launch(
     as_json: bool,
 ) -> None:
     """Have the agents run a FILE of their repository."""
-    import asyncio
-    import time
-
-    from sennit import formats
-    from sennit.agent.home import Home
-    from sennit.agent.launching import Launcher
-
     launcher = Launcher.by_hand(Home.find(dir))
     if atom is None:
         now = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
@@ -174,13 +165,7 @@ def launch(
         click.echo(f"Done on {handle.agent}." + f" Its result: {result!r}" * (result is not None))
 
 
-def _demand(dir: str, request: "Request") -> None:
-    import asyncio
-
-    from sennit.agent.facts import Link
-    from sennit.agent.home import Home
-    from sennit.agent.launching import Launcher
-
+def _demand(dir: str, request: Request) -> None:
     asyncio.run(Launcher(Home.find(dir), "", (Link("", ""),)).demand(request))
 
 
@@ -189,9 +174,6 @@ def _demand(dir: str, request: "Request") -> None:
 @directory
 def cancel(atom: str, dir: str) -> None:
     """Stop an ATOM wherever it runs, and never run it again. What it has launched goes on."""
-    from sennit.agent.home import Cancel, Home
-    from sennit.agent.overview import Overview
-
     Overview(Home.find(dir)).atom(atom)
     _demand(dir, Cancel(atom))
     click.echo(f"{atom} is {Overview(Home.find(dir)).atom(atom).state}.")
@@ -203,8 +185,6 @@ def cancel(atom: str, dir: str) -> None:
 @click.option("--undo", is_flag=True, help="Let it take atoms again.")
 def drain(dir: str, now: bool, undo: bool) -> None:
     """Have an agent finish its atoms and take no more. That survives restarts."""
-    from sennit.agent.home import Drain
-
     if now and undo:
         raise UsageError("--now and --undo are opposites. Give one of them.")
     _demand(dir, Drain(not undo, now))

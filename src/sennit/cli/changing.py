@@ -1,19 +1,18 @@
 """Commands that change what a run counts as done."""
 
 from collections import Counter
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import click
 
 from sennit.cli import common
 from sennit.model.units import format_size, plural, some
+lazy from sennit.client.finding import attach
+lazy from sennit.client.run import Run
+lazy from sennit.client.views import View
 
-if TYPE_CHECKING:
-    from sennit.client.run import Run
-    from sennit.client.views import View
 
-
-def _tell_rewound(done: "View") -> None:
+def _tell_rewound(done: View) -> None:
     names = f": {some(done.tasks, 5)}" if done.tasks else ""
     click.echo(f"Forgot {plural(len(done.tasks), 'task')}{names}.")
     if done.restored:
@@ -30,7 +29,7 @@ def _tell_rewound(done: "View") -> None:
 @common.settings
 @click.option("--dry-run", "-n", is_flag=True, help="Only say what would be forgotten.")
 @common.as_json
-def rewind(run: "Run", path: str, settings: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
+def rewind(run: Run, path: str, settings: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
     """Forget PATH and all that followed it. --set applies from PATH on."""
     done = run.rewind(path, common.parse_settings(settings), dry_run=dry_run)
     if as_json:
@@ -53,7 +52,7 @@ def rewind(run: "Run", path: str, settings: tuple[str, ...], dry_run: bool, as_j
     help="Where to branch.",
 )
 @common.settings
-def fork(run: "Run", newdir: str, at: str, settings: tuple[str, ...]) -> None:
+def fork(run: Run, newdir: str, at: str, settings: tuple[str, ...]) -> None:
     """Copy the run to NEWDIR, and rewind the copy. The run itself is only read."""
     copy = run.fork(newdir, at, common.parse_settings(settings))
     assert copy.forked
@@ -66,7 +65,7 @@ def fork(run: "Run", newdir: str, at: str, settings: tuple[str, ...]) -> None:
 @common.with_run
 @common.path_argument()
 @click.argument("state", type=click.Choice(["pending", "done"]))
-def mark(run: "Run", path: str, state: Literal["pending", "done"]) -> None:
+def mark(run: Run, path: str, state: Literal["pending", "done"]) -> None:
     """Make PATH run again, or count as done, without touching anything else."""
     marked = run.mark(path, state)
     click.echo(f"Marked {some(marked.tasks, 5) or path} {state}.")
@@ -84,8 +83,6 @@ def mark(run: "Run", path: str, state: Literal["pending", "done"]) -> None:
 @common.name
 def merge(otherdir: str, under: str, other_name: str | None, dir: str, name: str | None) -> None:
     """Adopt the finished work of the run in OTHERDIR, overwriting nothing."""
-    from sennit.client.finding import attach
-
     done = attach(dir, name, create=True).merge(attach(otherdir, other_name), under)
     place = "" if done.folder == "." else f" to {done.folder}"
     copied = f", and copied {plural(len(done.files), 'file')}{place}" if done.files else ""
@@ -103,7 +100,7 @@ def merge(otherdir: str, under: str, other_name: str | None, dir: str, name: str
 @click.option("--intermediates", is_flag=True, help="Also outputs that only finished tasks read.")
 @click.option("--dry-run", "-n", is_flag=True, help="Only say what would be freed.")
 @common.as_json
-def clean(run: "Run", intermediates: bool, dry_run: bool, as_json: bool) -> None:
+def clean(run: Run, intermediates: bool, dry_run: bool, as_json: bool) -> None:
     """Free saved versions of outputs, and superseded results and logs."""
     found = run.clean(intermediates=intermediates, dry_run=dry_run)
     if as_json:

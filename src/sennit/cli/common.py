@@ -2,17 +2,18 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
+lazy import msgspec
 
 from sennit.model.errors import SennitError, UsageError
 from sennit.model.units import printable
-
-if TYPE_CHECKING:
-    from sennit.client.views import View
-    from sennit.model.records import Param
-    from sennit.store.summary import Summary
+lazy from sennit.client.finding import attach
+lazy from sennit.client.views import View
+lazy from sennit.formats.text import read_table
+lazy from sennit.model.records import Param
+lazy from sennit.store.summary import Summary
 
 Command = Callable[..., Any]
 
@@ -49,16 +50,12 @@ def with_run(command: Command) -> Command:
     @name
     @functools.wraps(command)
     def attached(dir: str, name: str | None, **options: Any) -> Any:
-        from sennit.client.finding import attach
-
         return command(attach(dir, name), **options)
 
     return attached
 
 
 def complete_path(context: click.Context, _: click.Parameter, begun: str) -> list[str]:
-    from sennit.client.finding import attach
-
     try:
         nodes = attach(context.params.get("dir") or ".", context.params.get("name")).graph().nodes
     except SennitError:
@@ -80,16 +77,12 @@ def split_settings(settings: tuple[str, ...]) -> dict[str, str]:
     return texts
 
 
-def parse_settings(settings: tuple[str, ...]) -> "dict[str, Param]":
-    from sennit.model.records import Param
-
+def parse_settings(settings: tuple[str, ...]) -> dict[str, Param]:
     return {name: Param(text) for name, text in split_settings(settings).items()}
 
 
 def parameters(files: tuple[str, ...], settings: tuple[str, ...]) -> dict[str, Any]:
-    from sennit.formats import text
-
-    from_files = dict(pair for it in files for pair in text.read_table(it).items())
+    from_files = dict(pair for it in files for pair in read_table(it).items())
     return from_files | parse_settings(settings)
 
 
@@ -100,14 +93,14 @@ def say(text: str) -> None:
 
 
 def print_json(value: Any) -> None:
-    import msgspec
-
     click.echo(msgspec.json.format(msgspec.json.encode(value), indent=2))
 
 
 def print_table(rows: list[list[str]]) -> None:
     widths = [min(70, max(map(len, column))) for column in zip(*rows, strict=True)]
-    click.echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+    click.echo(
+        "\n".join("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows)
+    )
 
 
 def describe_counts(counts: Mapping[Any, int]) -> str:
@@ -115,7 +108,7 @@ def describe_counts(counts: Mapping[Any, int]) -> str:
     return ", ".join(f"{counts[it]:,} {it}" for it in order if counts.get(it)) or "no tasks"
 
 
-def describe_state(status: "View | Summary") -> str:
+def describe_state(status: View | Summary) -> str:
     caught = " (caught by a flow)" if status.state == "done" else ""
     counts = describe_counts(status.counts).replace(" failed", f" failed{caught}")
     return f"{status.state.capitalize()}: {counts}."

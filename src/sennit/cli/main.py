@@ -5,6 +5,7 @@ import os
 import sys
 
 import click
+lazy from click.shell_completion import get_completion_class
 
 import sennit
 from sennit.cli import (
@@ -19,6 +20,8 @@ from sennit.cli import (
     steering,
 )
 from sennit.model.errors import SennitError
+lazy from sennit.cli.common import print_json
+lazy from sennit.formats import graph
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -37,8 +40,6 @@ def completion(shell: str) -> None:
 
     For bash, put this in ~/.bashrc: eval "$(sennit completion bash)"
     """
-    from click.shell_completion import get_completion_class
-
     completer = get_completion_class(shell)
     assert completer
     click.echo(completer(cli, {}, "sennit", "_SENNIT_COMPLETE").source())
@@ -47,9 +48,6 @@ def completion(shell: str) -> None:
 @cli.command()
 def schema() -> None:
     """Print the JSON Schema of Sennit JSON."""
-    from sennit.cli.common import print_json
-    from sennit.formats import graph
-
     print_json(graph.schema())
 
 

@@ -3,15 +3,21 @@
 import contextlib
 import os
 import sys
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
+lazy import threading
 
 import click
 
 from sennit.cli import common
 from sennit.model.errors import UsageError
-
-if TYPE_CHECKING:
-    from sennit.client.run import Run
+lazy from sennit import web
+lazy from sennit.client import forms, starting
+lazy from sennit.client.naming import root_of
+lazy from sennit.client.run import Run
+lazy from sennit.system import files
+lazy from sennit.web import report as reporting
+lazy from sennit.web import serving
+lazy from sennit.web.dashboard import Dashboard
 
 port = click.option(
     "--port", type=click.IntRange(0, 65535), default=0, help="[default: a free one]"
@@ -23,15 +29,7 @@ port = click.option(
 @port
 def ui(dir: str, port: int) -> None:
     """Serve pages to watch and steer a directory's runs, and print their address."""
-    from sennit import web
-
     web.require()
-    import threading
-
-    from sennit.client.naming import root_of
-    from sennit.web import serving
-    from sennit.web.dashboard import Dashboard
-
     if not os.path.isdir(dir):
         raise UsageError(f"There is no folder {dir}. Make it, or correct --dir.")
     dashboard, listener = Dashboard(root_of(dir)), serving.listen("127.0.0.1", port)
@@ -53,16 +51,11 @@ def ui(dir: str, port: int) -> None:
     metavar="FILE",
     show_default=True,
 )
-def report(run: "Run", output: str) -> None:
+def report(run: Run, output: str) -> None:
     """Write a run's pages as one HTML file, which needs nothing else."""
-    from sennit import web
-    from sennit.system import files
-
     web.require()
-    from sennit.web.report import report
-
     files.make_folder(os.path.dirname(os.path.abspath(output)))
-    files.replace(os.path.abspath(output), report(run).encode(errors="replace"), 0o666)
+    files.replace(os.path.abspath(output), reporting.report(run).encode(errors="replace"), 0o666)
     click.echo(f"Wrote {output}.")
 
 
@@ -75,8 +68,6 @@ def report(run: "Run", output: str) -> None:
 @common.as_json
 def params(file: str, settings: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """List a workflow's parameters, each with the value that a run would have."""
-    from sennit.client import forms, starting
-
     options["params"] = common.parameters(options["params"], settings)
     with contextlib.redirect_stdout(sys.stderr):
         fields = forms.fields(file, starting.make_launch(file, cast("starting.Options", options)))

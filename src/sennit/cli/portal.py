@@ -5,17 +5,23 @@ import getpass
 import sys
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
+lazy import sqlite3
+lazy import threading
 
 import click
 
 from sennit.cli import common, pages
 from sennit.model.errors import SennitError, UsageError
 from sennit.model.units import printable
-
-if TYPE_CHECKING:
-    from sennit.requests.accounts import User
-    from sennit.requests.portal import Portal
+lazy from sennit import web
+lazy from sennit.client.exporting import as_csv
+lazy from sennit.formats.text import read
+lazy from sennit.requests import productions
+lazy from sennit.requests.accounts import User
+lazy from sennit.requests.portal import Portal
+lazy from sennit.web import serving
+lazy from sennit.web.portal import SECRET_HEADER, Pages, Proxy
 
 FOLLOW_EVERY = 2.0  # seconds
 number = click.argument("id", type=int)
@@ -32,12 +38,7 @@ def with_portal(command: common.Command) -> common.Command:
     )
     @functools.wraps(command)
     def opened(folder: str, **options: Any) -> Any:
-        from sennit import web
-
         web.require()
-        from sennit.requests import productions
-        from sennit.requests.portal import Portal
-
         productions.follow(portal := Portal(folder))
         return command(portal, **options)
 
@@ -52,7 +53,7 @@ def as_user(command: common.Command) -> common.Command:
         "--as", "name", metavar="USER", help="Whose step it is.  [default: your login name]"
     )
     @functools.wraps(command)
-    def acting(portal: "Portal", name: str | None, **options: Any) -> Any:
+    def acting(portal: Portal, name: str | None, **options: Any) -> Any:
         return command(portal, portal.accounts.named(name or getpass.getuser()), **options)
 
     return acting
@@ -76,16 +77,9 @@ def requests() -> None:
     "--proxy-secret", type=click.File(), help="A file with the secret that the proxy sends."
 )
 def serve(
-    portal: "Portal", port: int, listen: str, proxy_header: str | None, proxy_secret: Any
+    portal: Portal, port: int, listen: str, proxy_header: str | None, proxy_secret: Any
 ) -> None:
     """Serve the portal's pages."""
-    import sqlite3
-    import threading
-
-    from sennit.requests import productions
-    from sennit.web import serving
-    from sennit.web.portal import SECRET_HEADER, Pages, Proxy
-
     secret = proxy_secret.read().strip() if proxy_secret else ""
     if (proxy_header or secret) and not (proxy_header and len(secret) >= 16):
         raise UsageError(
@@ -127,11 +121,9 @@ def users() -> None:
 )
 @click.option("--no-password", is_flag=True, help="Keep the one they have, or rely on a proxy.")
 def add_user(
-    portal: "Portal", name: str, role: str | None, groups: tuple[str, ...], no_password: bool
+    portal: Portal, name: str, role: str | None, groups: tuple[str, ...], no_password: bool
 ) -> None:
     """Add an account, or change what is given of it. The password is asked for, or piped in."""
-    from sennit.requests.accounts import User
-
     password = None
     if not no_password and sys.stdin.isatty():
         password = click.prompt("Password", hide_input=True, confirmation_prompt=True)
@@ -145,14 +137,14 @@ def add_user(
 @users.command("remove")
 @with_portal
 @click.argument("name")
-def remove_user(portal: "Portal", name: str) -> None:
+def remove_user(portal: Portal, name: str) -> None:
     """Remove an account. What it has written stays."""
     portal.accounts.remove(name)
 
 
 @users.command("list")
 @with_portal
-def list_users(portal: "Portal") -> None:
+def list_users(portal: Portal) -> None:
     """List the accounts."""
     rows = [[it.name, it.role, ", ".join(it.groups)] for it in portal.accounts.all()]
     common.print_table([["NAME", "ROLE", "GROUPS"], *rows])
@@ -161,7 +153,7 @@ def list_users(portal: "Portal") -> None:
 @requests.command("list")
 @with_portal
 @common.as_json
-def list_requests(portal: "Portal", as_json: bool) -> None:
+def list_requests(portal: Portal, as_json: bool) -> None:
     """List the requests, the latest first."""
 
     found = portal.requests()
@@ -178,10 +170,8 @@ def list_requests(portal: "Portal", as_json: bool) -> None:
 @with_portal
 @number
 @common.as_json
-def show(portal: "Portal", id: int, as_json: bool) -> None:
+def show(portal: Portal, id: int, as_json: bool) -> None:
     """Show a request, with its progress, its history and those like it."""
-    from sennit.requests import productions
-
     it = productions.described(portal, None, id)
     if as_json:
         common.print_json(it)
@@ -196,7 +186,7 @@ def show(portal: "Portal", id: int, as_json: bool) -> None:
     _tell_similar(portal, id)
 
 
-def _tell_similar(portal: "Portal", id: int) -> None:
+def _tell_similar(portal: Portal, id: int) -> None:
     for it in portal.similar(portal.request(id)):
         but = f", but for {', '.join(it.differing)}" if it.differing else ""
         common.say(f"Request {it.id} of {it.group} ({it.state}) asks for the same{but}: {it.title}")
@@ -209,8 +199,8 @@ def _tell_similar(portal: "Portal", id: int) -> None:
 @click.option("--group", help="[default: your first]")
 @common.settings
 def new(
-    portal: "Portal",
-    user: "User",
+    portal: Portal,
+    user: User,
     workflow: str,
     title: str,
     group: str | None,
@@ -230,7 +220,7 @@ def new(
 @click.option("--title")
 @common.settings
 def amend(
-    portal: "Portal", user: "User", id: int, title: str | None, settings: tuple[str, ...]
+    portal: Portal, user: User, id: int, title: str | None, settings: tuple[str, ...]
 ) -> None:
     """Change a request's title or parameters."""
     before = portal.request(id)
@@ -241,13 +231,10 @@ def amend(
 @as_user
 @number
 @click.argument("file", required=False, type=click.Path(dir_okay=False))
-def prepare(portal: "Portal", user: "User", id: int, file: str | None) -> None:
+def prepare(portal: Portal, user: User, id: int, file: str | None) -> None:
     """Print the filled-in job description or parameter file, or store FILE in its place."""
-    from sennit.formats import text
-    from sennit.requests import productions
-
     if file:
-        productions.prepare(portal, user, id, text.read(file))
+        productions.prepare(portal, user, id, read(file))
     else:
         click.echo(productions.draft(portal, portal.request(id)), nl=False)
 
@@ -255,10 +242,8 @@ def prepare(portal: "Portal", user: "User", id: int, file: str | None) -> None:
 @requests.command()
 @as_user
 @number
-def launch(portal: "Portal", user: "User", id: int) -> None:
+def launch(portal: Portal, user: User, id: int) -> None:
     """Freeze an approved request and start it, or resume one that has failed."""
-    from sennit.requests import productions
-
     productions.launch(portal, user, id)
     click.echo(f"Request {id} is running in {productions.folder_of(portal, id)}/run.")
 
@@ -267,11 +252,8 @@ def launch(portal: "Portal", user: "User", id: int) -> None:
 @with_portal
 @number
 @common.as_json
-def catalog(portal: "Portal", id: int, as_json: bool) -> None:
+def catalog(portal: Portal, id: int, as_json: bool) -> None:
     """List a production's files, as CSV or JSON."""
-    from sennit.client.exporting import as_csv
-    from sennit.requests import productions
-
     rows = productions.catalog(portal, id)
     if as_json:
         common.print_json(rows)
@@ -280,7 +262,7 @@ def catalog(portal: "Portal", id: int, as_json: bool) -> None:
 
 
 def _step(name: str, about: str, *arguments: Callable[[common.Command], common.Command]) -> None:
-    def command(portal: "Portal", user: "User", id: int, **given: Any) -> None:
+    def command(portal: Portal, user: User, id: int, **given: Any) -> None:
         if said := getattr(portal, name)(user, id, **given):
             common.say(f"Request {id} went {said}")
 

@@ -1,21 +1,22 @@
 """Commands for those who must know that every file is there and sound, and why any task failed."""
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
+lazy import msgspec
 
 from sennit.cli import common
 from sennit.model.units import format_duration, format_size, plural, printable, some
-
-if TYPE_CHECKING:
-    from sennit.client.run import Run
-    from sennit.client.views import View
+lazy from sennit.client.exporting import as_csv
+lazy from sennit.client.run import Run
+lazy from sennit.client.views import View
+lazy from sennit.system import files
 
 MOST_GROUPS = 50
 
 
-def _tell_failures(groups: "list[View]") -> None:
+def _tell_failures(groups: list[View]) -> None:
     for group in groups[:MOST_GROUPS]:
         place = f" on {group.host}" if group.host else ""
         lines = [
@@ -31,7 +32,7 @@ def _tell_failures(groups: "list[View]") -> None:
         click.echo("No task has failed.")
 
 
-def _tell_figures(figures: "View") -> None:
+def _tell_figures(figures: View) -> None:
 
     def cell(key: str, value: Any) -> str:
         if key in ("median", "longest", "seconds"):
@@ -54,7 +55,7 @@ def _tell_figures(figures: "View") -> None:
 @click.command()
 @common.with_run
 @common.as_json
-def failures(run: "Run", as_json: bool) -> None:
+def failures(run: Run, as_json: bool) -> None:
     """Group the failed tasks by cause, host and signature, with the command that retries each."""
     (common.print_json if as_json else _tell_failures)(run.failures())
 
@@ -62,7 +63,7 @@ def failures(run: "Run", as_json: bool) -> None:
 @click.command()
 @common.with_run
 @common.as_json
-def figures(run: "Run", as_json: bool) -> None:
+def figures(run: Run, as_json: bool) -> None:
     """Show success by stage, pass and site, and the times of copies from scratch folders."""
     found = run.figures()
     if as_json:
@@ -75,7 +76,7 @@ def figures(run: "Run", as_json: bool) -> None:
 @click.command()
 @common.with_run
 @common.as_json
-def scan(run: "Run", as_json: bool) -> int:
+def scan(run: Run, as_json: bool) -> int:
     """Apply the log rules of sennit.toml again, then show the failures and the figures."""
     found = run.scan()
     if as_json:
@@ -93,7 +94,7 @@ def scan(run: "Run", as_json: bool) -> int:
 @click.command()
 @common.with_run
 @common.as_json
-def verify(run: "Run", as_json: bool) -> int:
+def verify(run: Run, as_json: bool) -> int:
     """Read every output again, and name those that are missing or have another checksum."""
     found = run.verify()
     if as_json:
@@ -120,13 +121,8 @@ def verify(run: "Run", as_json: bool) -> int:
     "-o", "--output", type=click.Path(dir_okay=False), metavar="FILE", help="Write it there."
 )
 @common.as_json
-def catalog(run: "Run", output: str | None, as_json: bool) -> None:
+def catalog(run: Run, output: str | None, as_json: bool) -> None:
     """List every output with its size, checksum and origin, as CSV or JSON."""
-    import msgspec
-
-    from sennit.client.exporting import as_csv
-    from sennit.system import files
-
     rows = run.catalog()
     if as_json or (output or "").lower().endswith(".json"):
         data = msgspec.json.format(msgspec.json.encode(rows)) + b"\n"

@@ -10,6 +10,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import click
+lazy from rich.console import Console as Terminal
+lazy from rich.live import Live
+lazy from rich.progress_bar import ProgressBar
+lazy from rich.table import Table
+lazy from rich.text import Text
 
 from sennit.cli.common import describe_counts, describe_state
 from sennit.client.observers import Quiet
@@ -80,15 +85,9 @@ class Progress:
             self.say(f"[{format_duration(now - self._began)}] {line}")
 
     def _draw(self, line: str, counts: Mapping[Any, int]) -> None:
-        from rich.console import Console
-        from rich.live import Live
-        from rich.progress_bar import ProgressBar
-        from rich.table import Table
-        from rich.text import Text
-
         if self._live is None:
             self._live = Live(
-                console=Console(stderr=True),
+                console=Terminal(stderr=True),
                 auto_refresh=False,
                 transient=True,
                 redirect_stdout=sys.stdout.isatty(),

@@ -2,28 +2,27 @@
 
 import sys
 import time
-from typing import TYPE_CHECKING
 
 import click
 
 from sennit.cli import common
 from sennit.model.states import STATES
 from sennit.model.units import format_duration
-
-if TYPE_CHECKING:
-    from sennit.client.run import Run
-    from sennit.client.views import View
+lazy from sennit.cli import drawing
+lazy from sennit.cli.details import render
+lazy from sennit.cli.progress import showing
+lazy from sennit.client import finding
+lazy from sennit.client.run import Run
+lazy from sennit.client.views import View
 
 
 @click.command()
 @common.with_run
 @common.as_json
 @click.option("--watch", is_flag=True, help="Show progress until the run ends.")
-def status(run: "Run", as_json: bool, watch: bool) -> int:
+def status(run: Run, as_json: bool, watch: bool) -> int:
     """Say how the run stands."""
     if watch:
-        from sennit.cli.progress import showing
-
         with showing() as console:
             run.wait(observer=console)
     found = run.status()
@@ -37,7 +36,7 @@ def status(run: "Run", as_json: bool, watch: bool) -> int:
     return 0 if found.connected else 1
 
 
-def _state(status: "View") -> str:
+def _state(status: View) -> str:
     return str(status.state) if status.connected else f"disconnected, last {status.state}"
 
 
@@ -46,7 +45,7 @@ def _state(status: "View") -> str:
 @common.path_argument(required=False)
 @click.option("--state", type=click.Choice(STATES), help="Only the tasks in this state.")
 @common.as_json
-def tasks(run: "Run", path: str | None, state: str | None, as_json: bool) -> None:
+def tasks(run: Run, path: str | None, state: str | None, as_json: bool) -> None:
     """List the tasks, or those at or under PATH, which may be a pattern."""
     found = run.tasks(path, state)
     if as_json:
@@ -69,10 +68,8 @@ def tasks(run: "Run", path: str | None, state: str | None, as_json: bool) -> Non
 @common.with_run
 @common.path_argument()
 @common.as_json
-def show(run: "Run", path: str, as_json: bool) -> None:
+def show(run: Run, path: str, as_json: bool) -> None:
     """Explain a node, or say what made a file: why it ran or waits, and what it used."""
-    from sennit.cli.details import render
-
     if as_json:
         common.print_json(run.show(path))
     else:
@@ -87,7 +84,7 @@ def show(run: "Run", path: str, as_json: bool) -> None:
 @click.option("--attempt", type=int, metavar="N", help="An earlier attempt, counted from 1.")
 @common.as_json
 def logs(
-    run: "Run", path: str, follow: bool, stderr: bool, attempt: int | None, as_json: bool
+    run: Run, path: str, follow: bool, stderr: bool, attempt: int | None, as_json: bool
 ) -> None:
     """Print a task's output, byte for byte."""
     pieces = run.read_log(path, stderr=stderr, attempt=attempt, follow=follow)
@@ -108,9 +105,7 @@ def logs(
 @common.as_json
 def runs(dir: str, as_json: bool) -> None:
     """List a directory's runs, here and on hosts, the latest first."""
-    from sennit.client.finding import runs
-
-    found = [run.status() for run in runs(dir)]
+    found = [run.status() for run in finding.runs(dir)]
     if as_json:
         common.print_json(found)
         return
@@ -132,10 +127,8 @@ def runs(dir: str, as_json: bool) -> None:
     "--format", "language", type=click.Choice(["dot", "mermaid"]), default="dot", show_default=True
 )
 @common.as_json
-def graph(run: "Run", language: str, as_json: bool) -> None:
+def graph(run: Run, language: str, as_json: bool) -> None:
     """Print the dependency graph as it was observed."""
-    from sennit.cli import drawing
-
     if as_json:
         common.print_json(run.graph())
     else:

@@ -3,7 +3,10 @@
 import os
 import signal
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
+lazy import contextlib
+lazy import shlex
+lazy import sys
 
 import click
 
@@ -12,13 +15,14 @@ from sennit.model.errors import UsageError
 from sennit.model.layout import STATE_FOLDER
 from sennit.model.states import CAUSES
 from sennit.model.units import plural, some
-
-if TYPE_CHECKING:
-    from sennit.cli.progress import Console
-    from sennit.client.run import Run
-    from sennit.engine.engine import Result
-    from sennit.engine.preview import Plan
-    from sennit.model.launch import Launch
+lazy from sennit.cli.progress import Console, showing
+lazy from sennit.client import starting
+lazy from sennit.client.observers import Quiet
+lazy from sennit.client.run import Run
+lazy from sennit.engine.engine import Result
+lazy from sennit.engine.preview import Plan
+lazy from sennit.model.launch import Launch
+lazy from sennit.system import spawning
 
 retries = click.option(
     "--retries", default=0, metavar="N", help="Further attempts after a task's own failure."
@@ -84,11 +88,7 @@ def run(
     """
     is_new = not os.path.exists(os.path.join(options["dir"], STATE_FOLDER))  # so it has work to do
     if is_new and not (dry_run or detach or options["site"] or options["on"]):
-        from sennit.system import spawning
-
         spawning.recruit_early()
-    from sennit.client import starting
-
     options["params"] = common.parameters(options["params"], settings)
     launch = starting.make_launch(file, cast("starting.Options", options))
     if launch.on and not options["on"]:
@@ -101,8 +101,6 @@ def run(
             "For a real run, use `sennit status --json`."
         )
     elif detach:
-        from sennit.cli.progress import showing
-
         with showing() as console:
             starting.detach(file, launch, console)
         place = f" on {launch.on}" if launch.on else ""
@@ -133,22 +131,16 @@ def submit(file: str, settings: tuple[str, ...], **options: Any) -> None:
 
     Their size is that of the site's `pilot`, unless it is given here.
     """
-    from sennit.client import starting
-
     options["params"] = common.parameters(options["params"], settings)
     run = starting.submit(file, **options)
     click.echo(f"Submitted {run.name} to {options['site']}. {_how_to_follow(options['dir'])}")
 
 
 def _how_to_follow(dir: str) -> str:
-    import shlex
-
     return "Follow it with: sennit status --watch" + f" --dir {shlex.quote(dir)}" * (dir != ".")
 
 
-def _in_foreground(execute: "Callable[[Console], Result]") -> int:
-    from sennit.cli.progress import showing
-
+def _in_foreground(execute: Callable[[Console], Result]) -> int:
     for number in (signal.SIGTERM, signal.SIGINT):  # a shell ignores SIGINT for a background job
         signal.signal(number, signal.default_int_handler)
     with showing() as console:
@@ -157,9 +149,7 @@ def _in_foreground(execute: "Callable[[Console], Result]") -> int:
     return 130 if result.interrupted else 1 if result.failure else 0
 
 
-def _list_discarded(again: "tuple[str, Launch] | None") -> int:
-    from sennit.client import starting
-
+def _list_discarded(again: tuple[str, Launch] | None) -> int:
     if again:
         _dry_run(lambda: starting.preview(*again), as_json=True, only_discarded=True)
     else:
@@ -167,10 +157,7 @@ def _list_discarded(again: "tuple[str, Launch] | None") -> int:
     return 0
 
 
-def _dry_run(preview: "Callable[[], Plan]", as_json: bool, only_discarded: bool) -> None:
-    import contextlib
-    import sys
-
+def _dry_run(preview: Callable[[], Plan], as_json: bool, only_discarded: bool) -> None:
     with contextlib.redirect_stdout(sys.stderr):  # what flows print is not part of the plan
         plan = preview()
     if only_discarded:
@@ -213,11 +200,8 @@ paths_argument = click.argument("paths", nargs=-1, shell_complete=common.complet
 @keep
 @detach_if_started
 @only_discarded
-def retry(run: "Run", detach: bool, discarded: bool, **options: Any) -> int:
+def retry(run: Run, detach: bool, discarded: bool, **options: Any) -> int:
     """Rerun failed tasks, or those at PATHS, also if a flow caught their failure."""
-    from sennit.client import starting
-    from sennit.client.observers import Quiet
-
     if discarded:
         return _list_discarded(None if run.status().owner else run.plan_retry(**options))
     if (again := run.plan_retry(**options)) and not detach:
@@ -235,12 +219,8 @@ def retry(run: "Run", detach: bool, discarded: bool, **options: Any) -> int:
 @keep
 @detach_if_started
 @only_discarded
-def resume(
-    run: "Run", paths: tuple[str, ...], detach: bool, discarded: bool, **options: bool
-) -> int:
+def resume(run: Run, paths: tuple[str, ...], detach: bool, discarded: bool, **options: bool) -> int:
     """Go on after `pause`. With no engine, run what waits, or only the tasks at PATHS."""
-    from sennit.client import starting
-
     if discarded:
         return _list_discarded(None if run.status().owner else run.plan_resume(paths, **options))
     if not detach and (paths or not run.status().owner):

@@ -1,15 +1,17 @@
 """Commands about the places where tasks run."""
 
 import sys
-from typing import TYPE_CHECKING
 
 import click
 
 from sennit.cli import common
 from sennit.model.units import format_size, plural, some
-
-if TYPE_CHECKING:
-    from sennit.client.run import Run
+lazy from sennit.cli.progress import showing
+lazy from sennit.client import doctor as examining
+lazy from sennit.client.remote import serving
+lazy from sennit.client.remote.attending import kept_notice
+lazy from sennit.client.remote.doctor import examine
+lazy from sennit.client.run import Run
 
 
 @click.command()
@@ -17,11 +19,8 @@ if TYPE_CHECKING:
 @click.argument("paths", nargs=-1, type=click.Path())
 @click.option("--all", "everything", is_flag=True, help="Also files that no task declared.")
 @common.as_json
-def pull(run: "Run", paths: tuple[str, ...], everything: bool, as_json: bool) -> int:
+def pull(run: Run, paths: tuple[str, ...], everything: bool, as_json: bool) -> int:
     """Fetch a host's outputs, or what it has at PATHS. A local edit is never overwritten."""
-    from sennit.cli.progress import showing
-    from sennit.client.remote.attending import kept_notice
-
     with showing() as console:
         pulled = run.pull(*paths, everything=everything, observer=console)
     if as_json:
@@ -56,22 +55,16 @@ def doctor(
         return install or (sys.stdin.isatty() and click.confirm(question, err=True))
 
     if on:
-        from sennit.client.remote.doctor import examine
-
         examine(dir, on, site, timeout, click.echo, may_install, python)
         click.echo(f"The host {on} is ready.")
         return
-    from sennit.client import doctor
-
-    doctor.examine(dir, site, timeout, lambda finding: click.echo(f"ok  {finding}"))
+    examining.examine(dir, site, timeout, lambda finding: click.echo(f"ok  {finding}"))
     click.echo(f"The site {site} is ready.")
 
 
 @click.command(hidden=True)
 def remote() -> None:
     """Answer a client on another machine."""
-    from sennit.client.remote import serving
-
     serving.serve()
 
 

@@ -1,13 +1,10 @@
 """Commands for a live run."""
 
-from typing import TYPE_CHECKING
-
 import click
 
 from sennit.cli import common
-
-if TYPE_CHECKING:
-    from sennit.client.run import Run
+lazy from sennit.cli.progress import showing
+lazy from sennit.client.run import Run
 
 
 @click.command()
@@ -16,10 +13,8 @@ if TYPE_CHECKING:
     "--timeout", type=float, metavar="SECONDS", help="Give up after this long, with status 1."
 )
 @common.as_json
-def wait(run: "Run", timeout: float | None, as_json: bool) -> int:
+def wait(run: Run, timeout: float | None, as_json: bool) -> int:
     """Wait until the run ends. The exit status is the one that `run` would have."""
-    from sennit.cli.progress import showing
-
     with showing() as console:
         status = run.wait(timeout, console if run.host else None)
     if as_json:
@@ -32,14 +27,14 @@ def wait(run: "Run", timeout: float | None, as_json: bool) -> int:
 
 @click.command()
 @common.with_run
-def stop(run: "Run") -> None:
+def stop(run: Run) -> None:
     """End the run and its tasks. `run` goes on from there."""
     click.echo(common.describe_state(run.stop()))
 
 
 @click.command()
 @common.with_run
-def pause(run: "Run") -> None:
+def pause(run: Run) -> None:
     """Start no more tasks, and let those that are running finish."""
     click.echo(common.describe_state(run.pause()))
 
@@ -49,7 +44,7 @@ def pause(run: "Run") -> None:
 @click.option("--site", metavar="S", help="The site to limit.  [default: each]")
 @click.option("--max-queued", type=int, metavar="N", help="Jobs waiting in the scheduler's queue.")
 @click.option("--max-running", type=int, metavar="N", help="Tasks running, or queued to.")
-def limit(run: "Run", site: str | None, **limits: int | None) -> None:
+def limit(run: Run, site: str | None, **limits: int | None) -> None:
     """Change a live run's limits, until its engine ends. What is already queued stays."""
     run.limit(site, **limits)
     given = [f"{name} is now {most:,}" for name, most in limits.items() if most is not None]
@@ -59,7 +54,7 @@ def limit(run: "Run", site: str | None, **limits: int | None) -> None:
 @click.command()
 @common.with_run
 @click.argument("site")
-def retarget(run: "Run", site: str) -> None:
+def retarget(run: Run, site: str) -> None:
     """Move all that has not started to another site, except tasks with site="local"."""
     run.retarget(site)
     click.echo(f"What has not started goes to {site}. To stay there next time, pass --site {site}.")

@@ -23,6 +23,7 @@ from sennit.model.launch import Launch
 from sennit.model.layout import ENGINE_FILES, Layout
 from sennit.store.summary import Summary
 from sennit.system import files, spawning
+lazy from sennit.client.remote import wire
 
 OUTCOME, RESULT = "outcome.json", "result.pickle"
 _SERVE = "import sys; sys.path[:] = sys.argv[2:]; from sennit.client.detached import serve; serve()"
@@ -140,8 +141,6 @@ def _leave_word(
     """For a client that attends the run from another machine."""
     if not launch.client:
         return
-    from sennit.client.remote import wire
-
     if value is not None:
         try:
             pickled = pickle.dumps(value)

@@ -11,6 +11,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+lazy from mpi4py import MPI
+
 from sennit import formats
 from sennit.client.naming import Folder, root_of
 from sennit.client.observers import Quiet, warn
@@ -96,8 +98,6 @@ def _probe() -> tuple[str, bool, bool]:
 
 def _mpi_probe() -> str:
     """Ranks that are not of one world fail before they get here."""
-    from mpi4py import MPI
-
     return str(MPI.get_vendor()[0])
 
 

@@ -23,6 +23,7 @@ from sennit.model.states import TASKS
 from sennit.model.units import plural, some
 from sennit.store import lease
 from sennit.system import files, machine, trust
+lazy from sennit.engine.rescanning import rescan
 
 
 @contextlib.contextmanager
@@ -122,8 +123,6 @@ def rewind(run: Run, path: str, params: Mapping[str, Any], dry_run: bool) -> Vie
 
 
 def scan(run: Run) -> View:
-    from sennit.engine.rescanning import rescan
-
     with _owning(run.layout) as owner:
         began = owner.history.latest_pass
         rules = Settings(run.layout.on_disk(began.workflow) if began else "", run.dir).scan

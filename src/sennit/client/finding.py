@@ -10,6 +10,7 @@ from sennit.model.layout import HOSTS, STATE_FOLDER, UNNAMED, Layout
 from sennit.model.units import some
 from sennit.store import lease, summary
 from sennit.system import files
+lazy from sennit.client.remote import run as remote
 
 
 def runs(dir: Folder = ".") -> list[Run]:
@@ -23,8 +24,6 @@ def runs(dir: Folder = ".") -> list[Run]:
         elif os.path.exists(layout.at("summary.json")):  # emptied by a power cut
             found.append((0, name, Run(layout)))
     if os.path.isdir(os.path.join(root, HOSTS)):
-        from sennit.client.remote import run as remote
-
         found += [(it.visit.began, it.name, it) for it in remote.runs(root)]
     return [run for *_, run in sorted(found, key=lambda it: it[:2], reverse=True)]
 

@@ -13,6 +13,7 @@ from sennit.formats import sums, text
 from sennit.model.errors import UsageError
 from sennit.model.launch import Launch
 from sennit.model.records import Param
+lazy from sennit.formats.sums import markup
 
 
 def fields(source: str, launch: Launch) -> list[View]:
@@ -47,8 +48,6 @@ def fields(source: str, launch: Launch) -> list[View]:
 
 
 def _entities(xml: str, known: Mapping[str, Param]) -> list[View]:
-    from sennit.formats.sums import markup
-
     def field(name: str, default: str | None) -> View:
         value: Any = known[name].text if name in known else default
         shown = View(

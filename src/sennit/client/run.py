@@ -5,7 +5,7 @@ import os
 import shlex
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from sennit.client import views
 from sennit.client.naming import Folder, layout_of
@@ -20,11 +20,11 @@ from sennit.model.states import CAUSES, STATES
 from sennit.store import lease, mailbox, summary
 from sennit.store.mailbox import Request
 from sennit.system import files, trust
-
-if TYPE_CHECKING:
-    from sennit.client.board import Board
-    from sennit.client.submitted import Chain
-    from sennit.model.launch import Launch
+lazy from sennit.client import editing, following, production, starting, steering
+lazy from sennit.client.board import Board
+lazy from sennit.client.finding import attach, runs
+lazy from sennit.client.submitted import Chain
+lazy from sennit.model.launch import Launch
 
 POLL = 0.05  # seconds
 LIVE = ("running", "paused")
@@ -86,12 +86,10 @@ class Run:
             client_needed=bool(owner) and is_current and brief.client_needed,
         )
 
-    def chain(self) -> "Chain | None":
+    def chain(self) -> Chain | None:
         """The jobs of `submit`, if it was ever submitted."""
         if not os.path.exists(self.layout.at(SUBMITTED)):
             return None
-        from sennit.client.submitted import Chain
-
         return Chain.of(self.layout)
 
     def history(self, about: str = "") -> History:
@@ -122,8 +120,6 @@ class Run:
         self, path: str, *, stderr: bool = False, attempt: int | None = None, follow: bool = False
     ) -> Iterator[bytes]:
         """In pieces. With `follow`, it waits for more until the task has ended."""
-        from sennit.client import following
-
         return following.read_log(self, path, stderr, attempt, follow)
 
     def graph(self) -> View:
@@ -131,8 +127,6 @@ class Run:
 
     def failures(self) -> list[View]:
         """The failed tasks in groups, each with the command that retries it."""
-        from sennit.client.finding import runs
-
         is_here = self.dir == os.path.realpath(".")
         name = self.full_name if os.path.isdir(self.layout.on_disk(HOSTS)) else self.name
         where = [
@@ -163,14 +157,10 @@ class Run:
         return self._board.view(name, asked, waits)
 
     @functools.cached_property
-    def _board(self) -> "Board":
-        from sennit.client.board import Board
-
+    def _board(self) -> Board:
         return Board(self)
 
     def _production(self, query: str) -> Any:
-        from sennit.client import production
-
         return getattr(production, query)(self.layout, self.history())
 
     # Controlling a live run
@@ -202,8 +192,6 @@ class Run:
         if chain:
             chain.cancel()
         if (status := self.status()).counts["running"] or status.counts["queued"]:
-            from sennit.client import editing
-
             editing.stop_orphans(self.layout)
         return self.status()
 
@@ -214,8 +202,6 @@ class Run:
     def resume(self, *paths: str, redo: bool = False, keep: bool = False) -> View:
         """With no engine, it starts one in the background for what waits, or for those paths."""
         if paths or not self.status().owner:
-            from sennit.client import starting
-
             starting.detach(*self.plan_resume(paths, redo=redo, keep=keep), Quiet())
             return self.status()
         return self._unpause()
@@ -223,9 +209,7 @@ class Run:
     def _unpause(self) -> View:
         return self._steer("resume", "running")
 
-    def plan_resume(self, paths: tuple[str, ...], **options: bool) -> "tuple[str, Launch]":
-        from sennit.client import starting
-
+    def plan_resume(self, paths: tuple[str, ...], **options: bool) -> tuple[str, Launch]:
         if (status := self.status()).owner:
             raise UsageError(
                 "A live run is resumed as a whole. To send only some, `sennit stop` it first."
@@ -242,16 +226,12 @@ class Run:
         max_running: int | None = None,
     ) -> View:
         """Change the limits of one site, or of each, until its engine ends."""
-        from sennit.client import steering
-
         limits = {"max_queued": max_queued, "max_running": max_running}
         self._demand(steering.limit(self.layout, site, limits))
         return self.status()
 
     def retarget(self, site: str) -> View:
         """Move all that has not started to another site, except tasks with `site="local"`."""
-        from sennit.client import steering
-
         self._demand(steering.retarget(self.layout, site))
         return self.status()
 
@@ -300,8 +280,6 @@ class Run:
         **options: Any,
     ) -> View:
         """Rerun failed tasks, also those that a flow caught. With no engine, this blocks."""
-        from sennit.client import starting
-
         if again := self.plan_retry(cause, paths, host, signature, **options):
             starting.execute(*again, Quiet())
         return self.status()
@@ -313,10 +291,8 @@ class Run:
         host: str | None,
         signature: str | None,
         **options: Any,
-    ) -> "tuple[str, Launch] | None":
+    ) -> tuple[str, Launch] | None:
         """What to start, unless there is an engine, which has then been told."""
-        from sennit.client import starting
-
         _check_word("cause", cause, CAUSES)
         patterns, chosen = [paths] if isinstance(paths, str) else list(paths), None
         if patterns or host or signature:
@@ -342,8 +318,6 @@ class Run:
 
     def last_start(self) -> tuple[str, int | None, str]:
         """The workflow, cores and site with which it can be resumed."""
-        from sennit.client import starting
-
         trust.check_state(*self.layout)
         if self.chain():
             raise UsageError(
@@ -363,37 +337,26 @@ class Run:
         return View(self._rescan(), failures=self.failures(), figures=self.figures())
 
     def _rescan(self) -> View:
-        from sennit.client import editing
-
         return editing.scan(self)
 
     def rewind(
         self, path: str, params: Mapping[str, Any] | None = None, *, dry_run: bool = False
     ) -> View:
         """Forget a node and all that followed it. New `params` apply from there on."""
-        from sennit.client import editing
-
         return editing.rewind(self, path, params or {}, dry_run)
 
     def mark(self, path: str, state: Literal["pending", "done"]) -> View:
-        from sennit.client import editing
-
         _check_word("mark", state, ("pending", "done"))
         return editing.mark(self, path, state)
 
-    def fork(self, dir: Folder, at: str, params: Mapping[str, Any] | None = None) -> "Run":
+    def fork(self, dir: Folder, at: str, params: Mapping[str, Any] | None = None) -> Run:
         """A copy in a new directory, rewound to `at`. Its `forked` says what was done."""
-        from sennit.client import editing
-
         copy = Run(layout_of(dir, self.name))
         copy.forked = editing.fork(self, copy.dir, at, params or {})
         return copy
 
-    def merge(self, other: "Folder | Run", under: str = "") -> View:
+    def merge(self, other: Folder | Run, under: str = "") -> View:
         """Adopt another run's finished work, as if it had been done at the path `under`."""
-        from sennit.client import editing
-        from sennit.client.finding import attach
-
         return editing.merge(self, other if isinstance(other, Run) else attach(other), under)
 
     def pull(self, *paths: Folder, everything: bool = False, observer: Quiet | None = None) -> View:
@@ -402,8 +365,6 @@ class Run:
 
     def clean(self, *, intermediates: bool = False, dry_run: bool = False) -> View:
         """Free saved versions and superseded logs, and on request the intermediate files."""
-        from sennit.client import editing
-
         return editing.clean(self, intermediates, dry_run)
 
 

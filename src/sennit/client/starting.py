@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 import msgspec
 
@@ -26,9 +26,12 @@ from sennit.model.options import parse_options
 from sennit.model.records import Param
 from sennit.model.sites import LOCAL
 from sennit.system import places, spawning, trust
-
-if TYPE_CHECKING:
-    from sennit.engine.preview import Plan
+lazy from sennit.client import detached, submitting
+lazy from sennit.client.remote import launching
+lazy from sennit.engine.preview import Plan
+lazy from sennit.engine.preview import preview as rehearse
+lazy from sennit.sites import choosing
+lazy from sennit.sites.within import settings as allocation_here
 
 
 class Options(TypedDict, total=False):
@@ -151,22 +154,16 @@ def loaded(source: formats.Source, launch: Launch) -> Iterator[Workflow]:
         formats.load(source, launch.submitted or _kept(source, launch.layout)) as workflow,
     ):
         if launch.site != LOCAL:
-            from sennit.sites import choosing
-
             choosing.check_known(launch.site, launch.sites)
-        if not launch.jobs and spawning.is_in_a_job() and spawning.TASK_VARIABLE not in os.environ:
-            from sennit.sites import within
-
-            if allocation := within.settings():
-                launch.sites[allocation.name] = allocation
+        is_the_job = spawning.is_in_a_job() and spawning.TASK_VARIABLE not in os.environ
+        if is_the_job and not launch.jobs and (allocation := allocation_here()):
+            launch.sites[allocation.name] = allocation
         yield workflow
 
 
 def execute(source: formats.Source, launch: Launch, observer: Quiet) -> Result:
     """Of a run on a host, the result's value is a function that fetches it."""
     if launch.on:
-        from sennit.client.remote import launching
-
         return launching.execute(source, launch, observer)
     if not launch.submitted and (chain := Run(launch.layout).chain()):
         chain.make_way()
@@ -196,11 +193,7 @@ def start(workflow: formats.Source, /, **options: Unpack[Options]) -> Run:
 def detach(source: formats.Source, launch: Launch, observer: Quiet) -> Run:
     launch.is_detached = True
     if launch.on:
-        from sennit.client.remote import launching
-
         return launching.start(source, launch, observer)
-    from sennit.client import detached
-
     return detached.start(source, launch)
 
 
@@ -223,23 +216,15 @@ def submit(
     """Run a workflow file in batch allocations that renew themselves until it ends."""
     shape = {"nodes": nodes, "cpus": cpus, "time": time, "memory": memory}
     if (launch := make_launch(workflow, options)).on:
-        from sennit.client.remote import launching
-
         return launching.submit(workflow, launch, shape, Quiet())
-    from sennit.client import submitting
-
     return submitting.submit(workflow, launch, shape)
 
 
-def preview(source: formats.Source, launch: Launch) -> "Plan":
+def preview(source: formats.Source, launch: Launch) -> Plan:
     if launch.on:
-        from sennit.client.remote import launching
-
         return launching.preview(source, launch, Quiet())
-    from sennit.engine import preview
-
     with loaded(source, launch) as workflow:
-        return supervisor.in_thread(lambda: preview.preview(launch, workflow))
+        return supervisor.in_thread(lambda: rehearse(launch, workflow))
 
 
 def relaunch(run: Run, **changes: Any) -> tuple[str, Launch]:

@@ -39,7 +39,7 @@ class Chain:
         self.layout, self.token, self.folder = layout, token, layout.at(SUBMITTED, token)
 
     @classmethod
-    def of(cls, layout: Layout) -> "Chain | None":
+    def of(cls, layout: Layout) -> Chain | None:
         chains = (cls(layout, token) for token in files.listing(layout.at(SUBMITTED)))
         return next((it for it in chains if it.is_ours), None)
 

@@ -10,7 +10,7 @@ import itertools
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 import msgspec
 
@@ -41,10 +41,7 @@ class Needs(Protocol):
     def limits(self) -> tuple[Limit, ...]: ...
 
 
-T = TypeVar("T")
-
-
-class Place(msgspec.Struct, Generic[T], order=True):
+class Place[T](msgspec.Struct, order=True):
     """The least goes first. No two have the same `arrival`."""
 
     patience: int  # minus its priority
@@ -52,10 +49,10 @@ class Place(msgspec.Struct, Generic[T], order=True):
     arrival: int
     task: T
     limits: tuple[Limit, ...]
-    lane: "Lane[T]"
+    lane: Lane[T]
 
 
-class Lane(Generic[T]):
+class Lane[T]:
     """A batch site's tasks, or this machine's of one size, so that small ones can fill gaps."""
 
     def __init__(self, site: str, fit: int) -> None:
@@ -98,7 +95,7 @@ class Lane(Generic[T]):
         return window - sum(count for other, count in self.out.items() if other <= first.patience)
 
 
-class Feeder(Generic[T]):
+class Feeder[T]:
     def __init__(self, cpus: int, memory: int) -> None:
         self._cpus, self._memory = cpus, memory
         self._lanes: dict[object, Lane[T]] = {}

@@ -1,7 +1,7 @@
 """Readiness: which nodes may go, and which a failure blocks."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Generic, Self, TypeVar
+from typing import Self
 
 import msgspec
 
@@ -34,10 +34,7 @@ class Vertex(Named, kw_only=True):
             self.stamp, self.newest = member.stamp, member.newest or member
 
 
-V = TypeVar("V", bound=Vertex)
-
-
-class Graph(Generic[V]):
+class Graph[V: Vertex]:
     def __init__(self) -> None:
         self.changed: list[V] = []  # since the caller last emptied it
         self._completions = 0
@@ -70,7 +67,7 @@ class Graph(Generic[V]):
         return decided
 
 
-class Ancestry(Generic[V]):
+class Ancestry[V: Vertex]:
     """Answers "did this finished vertex come before that one?", visiting each edge once."""
 
     def __init__(self) -> None:

@@ -1,13 +1,11 @@
 """Tasks take turns at a file: one writes it, or any number read the same version."""
 
 from collections.abc import Mapping
-from typing import Generic, TypeVar
 
-T = TypeVar("T")
 WRITE = "write"
 
 
-class FileLocks(Generic[T]):
+class FileLocks[T]:
     def __init__(self) -> None:
         self._uses: dict[str, tuple[str, int]] = {}
         self._holders: dict[T, Mapping[str, str]] = {}

@@ -31,7 +31,7 @@ class Need(NamedTuple):
 
 
 class Node:
-    def __init__(self, pool: "Pool", cpus: int, memory: int) -> None:
+    def __init__(self, pool: Pool, cpus: int, memory: int) -> None:
         self.pool, self.cpus, self.memory, self.host = pool, cpus, memory, ""
         self.free = [cpus, memory, 0]  # and cards; below zero while it holds tasks ahead
         self.brief = [0, 0, 0]  # what short tasks have booked

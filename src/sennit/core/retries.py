@@ -2,12 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
 
 from sennit.model.frames import Ended
 from sennit.model.records import Attempt, Spec
 
-T = TypeVar("T", int, float)
 MOST_LOSSES = 3
 _FINAL = ("missing-input", "rejected")
 
@@ -42,6 +40,6 @@ def may_retry(attempts: Sequence[Attempt], spec: Spec, retries: int) -> bool:
     return causes.total() <= retries
 
 
-def granted(amounts: tuple[T, ...], exceeded: int) -> T:
+def granted[T: (int, float)](amounts: tuple[T, ...], exceeded: int) -> T:
     """The memory or time for an attempt, after so many attempts have run out of it."""
     return amounts[min(exceeded, len(amounts) - 1)] if amounts else 0

@@ -2,14 +2,12 @@
 
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 from sennit.model.errors import UsageError
 
-T = TypeVar("T")
 
-
-def split(
+def split[T](
     files: Iterable[T],
     *,
     max_files: int | None = None,
@@ -52,12 +50,12 @@ def _count(size: int, most: int | None, least: int | None) -> int:
     return -(-size // most) if most else max(1, size // (least or size or 1))
 
 
-def evenly(items: list[T], count: int) -> list[list[T]]:
+def evenly[T](items: list[T], count: int) -> list[list[T]]:
     bounds = [-(-len(items) * number // count) for number in range(count + 1)] if items else []
     return [items[start:end] for start, end in itertools.pairwise(bounds) if end > start]
 
 
-def _filled(
+def _filled[T](
     items: list[T], events: Callable[[T], int], most: int, max_files: int | None
 ) -> Iterator[list[T]]:
     share, total = list[T](), 0

@@ -3,9 +3,8 @@
 import queue
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
-T = TypeVar("T")
 THREADS = 4
 
 
@@ -18,7 +17,7 @@ class Background:
         self.reading = 0  # jobs that may be abandoned
         self.writing = 0  # jobs that must be seen to their end
 
-    def run(self, work: Callable[[], T], then: Callable[[T], None], writes: bool) -> None:
+    def run[T](self, work: Callable[[], T], then: Callable[[T], None], writes: bool) -> None:
         """`then` is called by `finish`, on the caller's thread."""
         self.writing += writes
         self.reading += not writes

@@ -7,7 +7,6 @@ With none of those, tasks go in the order in which they became ready.
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import TypeVar
 
 from sennit.core import lineage
 from sennit.core.health import stem_of
@@ -16,11 +15,10 @@ from sennit.flow.node import Node
 from sennit.flow.tree import Tree
 from sennit.model.states import FINISHED, TASKS
 
-T = TypeVar("T")
 NEGLIGIBLE = 0.01  # seconds
 
 
-def longest(
+def longest[T](
     start: T,
     followers: Callable[[T], Iterable[T]],
     weight: Callable[[T], float],

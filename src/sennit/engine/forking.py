@@ -4,6 +4,8 @@ import os
 import shutil
 from collections.abc import Callable, Mapping
 
+lazy import psutil
+
 from sennit.core.history import History
 from sennit.engine import copying, rewinding
 from sennit.engine.ownership import own
@@ -55,8 +57,6 @@ def refuse_unless_empty(root: str) -> None:
 
 def _new_draft(root: str) -> str:
     """A fork to the same place that was killed has left its draft, which may be large."""
-    import psutil
-
     folder, name = os.path.split(root)
     prefix = f"{STATE_FOLDER}-{content.digest_of(name + processes.host())[:12]}-"
     for old in os.listdir(folder):

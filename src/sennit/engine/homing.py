@@ -5,6 +5,7 @@ import os
 import pickle
 from collections.abc import Callable, Container, Iterable, Mapping
 from pathlib import PurePath
+lazy import shutil
 
 from msgspec.structs import replace
 
@@ -115,8 +116,6 @@ def finish_arrival(layout: Layout, ledger: Ledger) -> None:
                 os.rmdir(origin)
         elif os.path.lexists(origin) and not os.path.lexists(target):
             os.makedirs(os.path.dirname(target), exist_ok=True)
-            import shutil
-
             shutil.move(origin, target)
     ledger.record(Arriving({}))
     ledger.commit()

@@ -59,7 +59,7 @@ class Loop(asyncio.SelectorEventLoop):
     def _run_until_stopped(self) -> bool:
         try:
             self.run_forever()
-        except (SystemExit, KeyboardInterrupt):  # from a coroutine, whose task has stored it
+        except SystemExit, KeyboardInterrupt:  # from a coroutine, whose task has stored it
             return False
         return True
 

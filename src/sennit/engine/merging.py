@@ -18,6 +18,7 @@ from sennit.model.layout import STREAMS, UNNAMED, Layout, folders_above
 from sennit.model.records import EPOCH, Attempt, Entry
 from sennit.model.states import GROUPS, TASKS
 from sennit.system import blobs, files
+lazy from sennit.engine.ownership import own
 
 _UNCLAIMED = "unnamed"  # in the state folder of a run that no workflow has claimed
 
@@ -36,8 +37,6 @@ def claimable(layout: Layout) -> Layout:
 
 def claim_unnamed(layout: Layout) -> None:
     if (unnamed := claimable(layout)) != layout:
-        from sennit.engine.ownership import own
-
         with own(unnamed, print) as owner:  # files that are on their way are known by its name
             homing.finish_arrival(unnamed, owner.ledger)
         os.rename(unnamed.state, layout.state)

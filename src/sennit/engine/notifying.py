@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 from collections.abc import Callable
+lazy import urllib.request
 
 from sennit.model.launch import Notify
 from sennit.model.layout import Layout
@@ -60,7 +61,5 @@ def _run(how: Notify, body: bytes, facts: dict[str, str]) -> None:
 
 
 def _post(how: Notify, body: bytes, _: dict[str, str]) -> None:
-    import urllib.request
-
     request = urllib.request.Request(how.webhook, body, {"Content-Type": "application/json"})
     urllib.request.urlopen(request, timeout=PATIENCE).close()

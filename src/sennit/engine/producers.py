@@ -3,7 +3,7 @@
 import itertools
 import time
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+lazy import graphlib
 
 from sennit.core.graph import Ancestry
 from sennit.core.history import outcome
@@ -15,9 +15,7 @@ from sennit.model.frames import ABSENT
 from sennit.model.layout import folders_above
 from sennit.model.states import FINISHED, TASKS
 from sennit.model.units import some
-
-if TYPE_CHECKING:
-    from sennit.engine.arrivals import Arrivals
+lazy from sennit.engine.arrivals import Arrivals
 
 
 class Producers:
@@ -90,7 +88,7 @@ class Producers:
             )
         return True
 
-    def due_from_client(self, node: Node, arrivals: "Arrivals") -> list[str]:
+    def due_from_client(self, node: Node, arrivals: Arrivals) -> list[str]:
         def is_made_here(name: str) -> bool:
             writers = self._not_following(node, self.writers(name))
             return bool(writers) or self._expects_writer(node, name)
@@ -199,8 +197,6 @@ def _followers(node: Node) -> Iterator[Node]:
 
 def find_cycle(nodes: list[Node]) -> list[Node]:
     """Unfinished nodes that wait for each other, if there are any."""
-    import graphlib
-
     waits = {
         node: [
             it

@@ -181,7 +181,7 @@ class Replay:
             return
         self.judge_node(node)
 
-    def _needs_client(self, node: Node, arrivals: "Arrivals") -> bool:
+    def _needs_client(self, node: Node, arrivals: Arrivals) -> bool:
         due = self.producers.due_from_client(node, arrivals)
         if due and self.selection and not self.selection.wants(node):
             self._unfetched.add(node)

@@ -7,6 +7,7 @@ from sennit.model.frames import ALL
 from sennit.model.launch import Launch
 from sennit.model.sites import ALLOCATION, LOCAL, PilotShape, SiteSettings
 from sennit.model.units import format_duration, format_size, plural
+lazy from sennit.sites.choosing import why_unknown
 
 
 class Routing:
@@ -40,8 +41,6 @@ class Routing:
         return self._unusable(name)
 
     def _check(self, name: str) -> str:
-        from sennit.sites.choosing import why_unknown
-
         return why_unknown(name, self._launch.sites)
 
     def _too_large_here(self, scope: Scope) -> str:

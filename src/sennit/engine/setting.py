@@ -2,7 +2,7 @@
 
 import os
 import time
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -13,9 +13,7 @@ from sennit.flow.workflow import Workflow
 from sennit.model.errors import UsageError
 from sennit.model.launch import Launch
 from sennit.model.records import Began, Kept, Remembered
-
-if TYPE_CHECKING:
-    from sennit.engine.arrivals import Arrivals
+lazy from sennit.engine.arrivals import Arrivals
 
 
 class Reopening(NamedTuple):
@@ -29,7 +27,7 @@ class Reopening(NamedTuple):
     @classmethod
     def asked(
         cls, until: int, caught: bool, cause: str | None, paths: tuple[str, ...] | None
-    ) -> "Reopening":
+    ) -> Reopening:
         return cls(until, caught, cause, None if paths is None else frozenset(paths))
 
 
@@ -41,13 +39,11 @@ class Setting(NamedTuple):
     memory: int
     born: int  # the last stamp from before this engine
     reopening: Reopening
-    arrivals: "Arrivals | None" = None
+    arrivals: Arrivals | None = None
 
-    def with_arrivals(self) -> "Setting":
+    def with_arrivals(self) -> Setting:
         if not self.launch.client:
             return self
-        from sennit.engine.arrivals import Arrivals
-
         return self._replace(arrivals=Arrivals(self.launch.layout, self.ledger.history))
 
     def begin_pass(self, epoch: int, parameters: Parameters) -> dict[str, Any]:
@@ -79,7 +75,7 @@ class Setting(NamedTuple):
     def _is_new_value(self, parameters: Parameters, name: str, value: Any) -> bool:
         try:
             before = parameters.value_of(name, self.ledger.history.remembered[name])
-        except (KeyError, UsageError):
+        except KeyError, UsageError:
             return True
         return as_param(before) != as_param(value)
 

@@ -8,7 +8,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from sennit.engine import execution, merging
 from sennit.engine.engine import Engine, Result
@@ -24,8 +24,10 @@ from sennit.model.units import printable, some
 from sennit.store import journal, lease, mailbox
 from sennit.store.summary import Summary
 from sennit.system import files
+lazy from sennit.engine.notifying import notify
+lazy from sennit.engine.preview import preview
+lazy from sennit.sites import choosing
 
-T = TypeVar("T")
 TICK = 0.1  # seconds
 PATIENCE = 8.0  # for a stopped engine whose flow is blocking; tasks are killed within it
 ECHO = 0.5  # wrappers such as `timeout` deliver one signal twice
@@ -42,12 +44,8 @@ def supervise(launch: Launch, workflow: Workflow, observer: Observer) -> Result:
     if not journal.current_file(launch.layout.state):  # so that bad input leaves nothing behind
         Parameters(workflow.main).values({}, launch.params)
     if launch.site != LOCAL:
-        from sennit.sites import choosing
-
         choosing.find(launch.site, launch.sites)
     if launch.only or launch.until:  # a mistyped path must not run everything in search of it
-        from sennit.engine.preview import preview
-
         in_thread(lambda: preview(launch, workflow))
     with contextlib.ExitStack() as holding, contextlib.ExitStack() as stack:
         holding.enter_context(_holding_interrupt(launch.layout.state))
@@ -59,8 +57,6 @@ def supervise(launch: Launch, workflow: Workflow, observer: Observer) -> Result:
 
         def tell(event: str, summary: Summary) -> None:
             if (launch.notify.command or launch.notify.webhook) and not launch.is_tick:
-                from sennit.engine.notifying import notify
-
                 notify(launch.notify, launch.layout, event, summary, observer.notice)
 
         engine = Engine(owner, launch, workflow, observer)
@@ -175,7 +171,7 @@ class _Job:
         return self._value
 
 
-def in_thread(work: Callable[[], T]) -> T:
+def in_thread[T](work: Callable[[], T]) -> T:
     """The caller's thread may have an event loop running, as a notebook's does."""
     with fewer_collections():
         return _Job(work).result()  # type: ignore[no-any-return]

@@ -43,7 +43,7 @@ class Call(msgspec.Struct):
 
 
 class Builder:
-    def __init__(self, tree: "Tree", shipper: Shipper, roots: Roots) -> None:
+    def __init__(self, tree: Tree, shipper: Shipper, roots: Roots) -> None:
         self._tree, self._shipper, self._roots = tree, shipper, roots
         self._canonical = Canonical(roots)
 

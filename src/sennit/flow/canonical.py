@@ -11,6 +11,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from pathlib import PurePath
 from typing import Any
+lazy import copy
 
 from sennit.core.graph import Vertex
 from sennit.flow.sources import is_users
@@ -65,7 +66,7 @@ class Canonical:
         self.definitions: dict[int, Any] = {}  # in an order that no process or insertion changes
         self.nodes: dict[Any, None] = {}
 
-    def afresh(self, flow: str, deep: bool) -> "Canonical":
+    def afresh(self, flow: str, deep: bool) -> Canonical:
         """One that has seen only plain data has collected nothing, and can serve again."""
         if not self.is_plain:
             return Canonical(self._roots, flow, deep)
@@ -192,8 +193,6 @@ def substitute(value: Any, replace: Callable[[Any], Any]) -> Any:
         return type(value)(after)
     if isinstance(value, frozendict):
         return type(value)(zip(after[: len(value)], after[len(value) :], strict=True))
-    import copy
-
     changed = copy.copy(value)
     if isinstance(changed, dict):
         changed.clear()

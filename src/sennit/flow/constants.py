@@ -30,7 +30,7 @@ def may_change(value: Any) -> bool:
 
 
 class Watched:
-    def __init__(self, name: str | None, value: Any, in_use: "set[Watched]") -> None:
+    def __init__(self, name: str | None, value: Any, in_use: set[Watched]) -> None:
         """It joins `in_use` when its owner must `settle` it, before any of its tasks starts."""
         self._name, self._value, self._in_use = name, value, in_use
         self._snapshot, self._length = _snapshot(value), _length(value)

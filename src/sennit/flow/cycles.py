@@ -18,7 +18,7 @@ MOST = 10_000  # cycles in a window
 _CLOCK_CHANGE = timedelta(hours=3)  # none is larger
 Duration = float | str | timedelta
 _looked_at: ContextVar[tuple[str, str] | None] = ContextVar("cycle", default=None)
-_watches: "list[dict[Schedule, list[Cycle]]]" = []
+_watches: list[dict[Schedule, list[Cycle]]] = []
 
 
 @functools.total_ordering
@@ -53,7 +53,7 @@ class Cycle:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Cycle) and self._key[1] == other._key[1]
 
-    def __lt__(self, other: "Cycle") -> bool:
+    def __lt__(self, other: Cycle) -> bool:
         return self._time.timestamp() < other._time.timestamp()
 
 
@@ -151,7 +151,7 @@ def _zone(tz: object) -> str:
     name = str(tz)
     try:
         return name if name == "UTC" else zoneinfo.ZoneInfo(name).key
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         places = (it for it in zoneinfo.available_timezones() if "/" in it)
         cure = suggest(name, places) or " Name one such as Europe/Berlin."
         raise UsageError(f"There is no time zone {name!r:.80}.{cure}") from None

@@ -26,7 +26,7 @@ class Watch(NamedTuple):
 
 
 class Filing:
-    def __init__(self, tree: "Tree", roots: Roots) -> None:
+    def __init__(self, tree: Tree, roots: Roots) -> None:
         self._tree, self._builder, self._roots = tree, tree.builder, roots
 
     def add_step(self, parent: Node, action: str, *paths: Any, text: Any = b"") -> Node:

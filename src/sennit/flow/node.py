@@ -70,15 +70,15 @@ class Flow:
 class Node(Vertex):
     """A task, a file step or a flow. Await it for its result."""
 
-    tree: "Tree"
-    parent: "Node"  # the root's is itself
+    tree: Tree
+    parent: Node  # the root's is itself
     kind: Kind
     scope: Scope
     recipe: Recipe
     work: Any = None
     flow: Flow | None = None
     position: int = 0
-    after: "tuple[Node, ...]" = ()
+    after: tuple[Node, ...] = ()
     files: Declared | None = None
     value: Any = None  # a flow's result, or a task's in pickled form
     failure: TaskFailed | None = None
@@ -106,9 +106,9 @@ class Node(Vertex):
         /,
         *args: Any,
         name: str | None = None,
-        after: "Node | Iterable[Node]" = (),
+        after: Node | Iterable[Node] = (),
         **options: Any,
-    ) -> "Node":
+    ) -> Node:
         """Add a shell command, an argument list, a function or a flow. It starts when it can."""
         return self.tree.builder.add(self, what, args, name, after, options)
 
@@ -125,29 +125,29 @@ class Node(Vertex):
             yield from self.tree.wait(self)
         return self.tree.deliver(self)
 
-    def read(self, path: PathLike) -> "Node":
+    def read(self, path: PathLike) -> Node:
         """The text of a file."""
         return self.tree.filing.add_step(self, "read", path)
 
-    def glob(self, pattern: PathLike) -> "Node":
+    def glob(self, pattern: PathLike) -> Node:
         """The paths that match, sorted, as strings relative to `cwd`. `**` goes into folders."""
         return self.tree.filing.add_step(self, "glob", pattern)
 
-    def write(self, path: PathLike, text: str | bytes) -> "Node":
+    def write(self, path: PathLike, text: str | bytes) -> Node:
         return self.tree.filing.add_step(self, "write", path, text=text)
 
-    def copy(self, source: PathLike, target: PathLike) -> "Node":
+    def copy(self, source: PathLike, target: PathLike) -> Node:
         """`target` is the new name, or a folder to put it in if it ends with a slash."""
         return self.tree.filing.add_step(self, "copy", source, target)
 
-    def move(self, source: PathLike, target: PathLike) -> "Node":
+    def move(self, source: PathLike, target: PathLike) -> Node:
         return self.tree.filing.add_step(self, "move", source, target)
 
-    def link(self, source: PathLike, target: PathLike) -> "Node":
+    def link(self, source: PathLike, target: PathLike) -> Node:
         """Make `target` a symbolic link to `source`."""
         return self.tree.filing.add_step(self, "link", source, target)
 
-    def remove(self, path: PathLike) -> "Node":
+    def remove(self, path: PathLike) -> Node:
         """Remove a file, or a folder with all in it. One that is not there is no error."""
         return self.tree.filing.add_step(self, "remove", path)
 
@@ -155,10 +155,10 @@ class Node(Vertex):
         self,
         path: PathLike,
         *,
-        producer: "Node | None" = None,
+        producer: Node | None = None,
         settle: float | str = 1.0,
         timeout: float | str | None = None,
-    ) -> "Node":
+    ) -> Node:
         """Finishes once the file has not changed for `settle`, or its producer has succeeded."""
         return self.tree.filing.add_watch(self, path, producer, settle, timeout)
 
@@ -170,7 +170,7 @@ class Node(Vertex):
         ref: str | None = None,
         params: Mapping[str, Any] | None = None,
         retries: int | None = None,
-    ) -> "Node":
+    ) -> Node:
         """Under `sennit agent`: run a file of the repository as a run of its own, unless the atom
         is running or has succeeded anywhere. Await it for `started`, `agent` and `wait()`."""
         if not (agent := self.tree.launch.agent):
@@ -180,7 +180,7 @@ class Node(Vertex):
             )
         return agent.add(self, file, atom, ref, params, retries)  # type: ignore[no-any-return]
 
-    def predecessors(self) -> Iterable["Node"]:
+    def predecessors(self) -> Iterable[Node]:
         return (*super().predecessors(), *(self.flow.children if self.flow else ()))
 
     def __repr__(self) -> str:

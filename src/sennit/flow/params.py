@@ -32,7 +32,9 @@ def as_param(value: Any) -> Param:
 
 class Parameters:
     def __init__(self, main: Callable[..., Any]) -> None:
-        parameters = list(inspect.signature(main, annotation_format=Format.FORWARDREF).parameters.values())
+        parameters = list(
+            inspect.signature(main, annotation_format=Format.FORWARDREF).parameters.values()
+        )
         rest = parameters[1:]
         if not parameters or parameters[0].kind is inspect.Parameter.KEYWORD_ONLY:
             raise UsageError(

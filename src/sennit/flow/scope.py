@@ -55,9 +55,7 @@ class Scope(msgspec.Struct):
     may_not_fit: bool = False  # it asks for more than any site is sure to have
     is_plain: bool = True  # no option has been set on the way here
 
-    def derive(
-        self, options: dict[str, Any], layout: Layout, hide: Callable[[str], str]
-    ) -> "Scope":
+    def derive(self, options: dict[str, Any], layout: Layout, hide: Callable[[str], str]) -> Scope:
         if FILE_OPTIONS.issuperset(options):
             return self
         changes = {name: options[name] for name in _REPLACED if name in options}
@@ -90,7 +88,7 @@ class Scope(msgspec.Struct):
         )
         return scope
 
-    def with_parameters(self, values: dict[str, Any]) -> "Scope":
+    def with_parameters(self, values: dict[str, Any]) -> Scope:
         """As if the run had been given these."""
         values = {name: value for name, value in values.items() if name not in self.overridden}
         return msgspec.structs.replace(self, props=self.props | values)

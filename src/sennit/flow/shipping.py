@@ -12,6 +12,8 @@ from annotationlib import Format, ForwardRef, get_annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+lazy import cloudpickle
+
 from sennit.core.graph import Vertex
 from sennit.flow.canonical import Canonical, Roots
 from sennit.flow.code import CodeWalk
@@ -38,7 +40,9 @@ class Signature:
         self.properties: dict[str, bool] = {}  # whether each is required
         self._counts = range(sys.maxsize)
         try:
-            parameters = list(inspect.signature(function, annotation_format=Format.STRING).parameters.values())
+            parameters = list(
+                inspect.signature(function, annotation_format=Format.STRING).parameters.values()
+            )
         except ValueError:  # a builtin
             return
         bound = function.keywords if isinstance(function, functools.partial) else {}
@@ -164,8 +168,6 @@ class Shipper:
         return buffer.getvalue()
 
     def _dump(self, file: object, value: Any, what: str, nodes: Sequence[Vertex]) -> None:
-        import cloudpickle
-
         scripts, indices = self._scripts, {node: index for index, node in enumerate(nodes)}
 
         def reduce(item: Any) -> Any:
@@ -239,8 +241,6 @@ def _identity(function: Any) -> object:
 
 @functools.cache
 def _pickler_class() -> Any:
-    import cloudpickle
-
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, item: Any) -> Any:
             return self.reduce(item) or super().reducer_override(item)

@@ -65,7 +65,7 @@ class Source:
         try:
             with warnings.catch_warnings(action="ignore"):
                 self._tree: ast.Module | None = ast.parse(text, file)
-        except (SyntaxError, ValueError, RecursionError, MemoryError):  # the last two: too deep
+        except SyntaxError, ValueError, RecursionError, MemoryError:  # the last two: too deep
             self._tree = None
 
     @functools.cached_property

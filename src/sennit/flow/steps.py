@@ -3,6 +3,8 @@
 import errno
 import os
 from typing import NamedTuple
+lazy import glob
+lazy import shutil
 
 from sennit.system import files
 
@@ -29,9 +31,6 @@ class Step(NamedTuple):
         }[self.action]
 
     def perform(self, cwd: str, again: bool) -> str | list[str] | None:
-        import glob
-        import shutil
-
         source = os.path.normpath(os.path.join(cwd, self.source))
         target = os.path.normpath(os.path.join(cwd, self.target)) if self.target else source
         if self.action == "read":

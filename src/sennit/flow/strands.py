@@ -11,14 +11,14 @@ if TYPE_CHECKING:
 class Strand(asyncio.Task[Any]):
     """An asyncio task with a frontier. Whoever waits for the task takes over its frontier."""
 
-    def begin(self, flow: "Node", base: "Node | None") -> None:
+    def begin(self, flow: Node, base: Node | None) -> None:
         self.flow = flow
         self.base = base  # all that it had awaited at its last `add`
         self.awaited: dict[Node, None] = {}  # since then
         self.watchers: list[Strand] = []
         self.watched = False
 
-    def on_done(self, callback: "Callable[[Strand], None]") -> None:
+    def on_done(self, callback: Callable[[Strand], None]) -> None:
         """As `add_done_callback`, but without counting as a wait."""
         super().add_done_callback(callback)
 
@@ -27,7 +27,7 @@ class Strand(asyncio.Task[Any]):
             watcher._take_over(self)
         self.watchers.clear()
 
-    def _take_over(self, other: "Strand") -> None:
+    def _take_over(self, other: Strand) -> None:
         if other.base and other.base is not self.base:
             self.awaited[other.base] = None
         self.awaited.update(other.awaited)

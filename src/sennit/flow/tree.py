@@ -176,7 +176,7 @@ class Tree:
 
     # Awaiting
 
-    def wait(self, node: Node) -> Generator[Any, None, None]:
+    def wait(self, node: Node) -> Generator[Any]:
         strand = strands.current(self._loop)
         flow = (strand.flow if strand else node.parent).flow
         assert flow
@@ -343,7 +343,7 @@ class Tree:
             node.value = substitute(node.value, resolve)
         except LookupError:
             node.value = UNKNOWN_RESULT
-        except (RecursionError, TaskFailed):
+        except RecursionError, TaskFailed:
             pass
 
     def _origins_of(self, node: Node, error: BaseException) -> list[Node]:

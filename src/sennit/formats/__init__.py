@@ -13,6 +13,7 @@ from sennit.system import files
 from sennit.system.content import digest_of
 from sennit.system.frozen import FrozenSources
 from sennit.system.tracebacks import short
+lazy from sennit.formats import commands, galaxy, graph, soma, sums, text
 
 Source = str | os.PathLike[str] | Callable[..., Any]
 _SOMA = (".workflow", ".wf", ".somawf")
@@ -24,10 +25,10 @@ def split(source: str | os.PathLike[str]) -> tuple[str, str]:
     if not isinstance(source, str | os.PathLike):
         cure = " Pass the flow itself, without calling it." if hasattr(source, "cr_code") else ""
         raise UsageError(f"A workflow is a flow or a file's path, not {source!r:.80}.{cure}")
-    text = os.path.expanduser(source)
-    file, colon, entry = text.rpartition(":")
-    if not colon or os.path.exists(text) or not entry.isidentifier():
-        file, entry = text, "main"
+    whole = os.path.expanduser(source)
+    file, colon, entry = whole.rpartition(":")
+    if not colon or os.path.exists(whole) or not entry.isidentifier():
+        file, entry = whole, "main"
     return os.path.abspath(file), entry
 
 
@@ -42,8 +43,6 @@ def default_name(source: Source) -> str:
 
 def hides_outputs(file: str) -> bool:
     """Is it of a format whose commands write files that they have no way to declare?"""
-    from sennit.formats import soma, text
-
     suffix = os.path.splitext(file)[1].lower()
     if suffix in (".json", *_SOMA) and os.path.isfile(file):
         return soma.is_soma(text.parse_json(file, text.read(file)))
@@ -73,15 +72,11 @@ def check_file(file: str) -> None:
 
 
 def _read_json(file: str, content: str) -> Callable[..., Any]:
-    from sennit.formats import graph, soma, text
-
     whole = text.parse_json(file, content)
     return (soma.read if soma.is_soma(whole) else graph.read)(file, whole)
 
 
 def _read_xml(file: str, content: str) -> Callable[..., Any]:
-    from sennit.formats import galaxy, sums, text
-
     if sums.is_sums(content):
         return sums.read(file, content)
     if text.root_tag(content) != "tool":
@@ -98,8 +93,6 @@ def _from_file(file: str, entry: str, sources: FrozenSources) -> Workflow:
     shown, suffix = short(file), os.path.splitext(file)[1].lower()
     if suffix == ".py":
         return python.from_file(file, entry, sources)
-    from sennit.formats import commands, sums, text
-
     readers = {".txt": commands.read, ".json": _read_json, ".xml": _read_xml}
     readers |= dict.fromkeys(_SOMA, _read_json)
     if suffix not in readers:

@@ -111,16 +111,14 @@ def _import(file: str, sources: FrozenSources) -> ModuleType:
     name = os.path.splitext(os.path.basename(file))[0].replace(".", "_")
     if name in sys.modules or name in sys.stdlib_module_names:
         name = f"sennit_workflow_{name}"
-    spec = importlib.util.spec_from_file_location(
-        name, file, loader=FrozenLoader(name, file, sources)
-    )
+    loader: Any = FrozenLoader(name, file, sources)
+    spec = importlib.util.spec_from_file_location(name, file, loader=loader)
     assert spec
-    assert spec.loader
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     sys.path.insert(0, os.path.dirname(file))
     _loading.file = file
     try:
-        spec.loader.exec_module(module)
+        loader.exec_module(module)
     except (Exception, SystemExit) as error:
         raise UsageError(_hidden_module(error) or _describe(error, file)) from None
     finally:

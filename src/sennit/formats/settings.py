@@ -9,6 +9,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+lazy import platformdirs
+
 from sennit.formats import checks, text
 from sennit.model.errors import UsageError, suggest
 from sennit.model.frames import Rule
@@ -18,6 +20,7 @@ from sennit.model.rules import parse_rule
 from sennit.model.sites import ALLOCATION, LOCAL, GpuSettings, SiteSettings
 from sennit.model.units import parse_duration
 from sennit.system import trust
+lazy from sennit.sites import schedulers
 
 _TABLES = ("gpus", "paths", "notify", "catalogs")
 _TABLES_OF_TABLES = {"sites": "[sites.cluster]", "hosts": "[hosts.hpc]"}
@@ -39,8 +42,6 @@ class _Given(NamedTuple):
 
 
 def config_folder() -> str:
-    import platformdirs
-
     return platformdirs.user_config_dir("sennit")
 
 
@@ -162,8 +163,6 @@ def _parsed_table(table: dict[str, _Given], parsers: dict[str, Callable[[Any], A
 
 
 def _site(name: str, table: dict[str, _Given], header: str) -> SiteSettings:
-    from sennit.sites import schedulers
-
     if name in (LOCAL, ALLOCATION, ""):
         raise UsageError(f"{header}: a batch site cannot be called {name!r}. Choose another name.")
     chosen = table.get("scheduler", _Given(name, header))

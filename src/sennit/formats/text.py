@@ -4,11 +4,12 @@ import gc
 import os
 import re
 from collections import Counter
-from typing import Any, TypeVar
+from typing import Any
+lazy import json
+lazy import tomllib
 
 from sennit.model.errors import UsageError
 
-T = TypeVar("T")
 LARGEST = 1 << 30
 DEEPEST = 100  # lists and tables, or XML's elements, within each other
 # tomllib takes quadratic time over a key such as a.b.c
@@ -35,8 +36,6 @@ def read(file: str) -> str:
 
 
 def parse_json(file: str, text: str) -> Any:
-    import json
-
     if not text or text.isspace():
         raise UsageError(f"{file} is empty. Is it the right file?")
 
@@ -63,8 +62,6 @@ def parse_json(file: str, text: str) -> Any:
 
 
 def parse_toml(file: str, text: str) -> dict[str, Any]:
-    import tomllib
-
     if re.search(_LONG_KEY, text):
         raise too_deep(file)
     try:
@@ -85,7 +82,7 @@ def _lookalike(character: str) -> str:
     return ""
 
 
-def _shallow(file: str, whole: T) -> T:
+def _shallow[T](file: str, whole: T) -> T:
     level: list[Any] = [whole]
     for _ in range(DEEPEST + 1):
         level = gc.get_referents(*level)  # the items of all the lists and dicts, in one call

@@ -1,6 +1,7 @@
 """The errors that users see. Each message names the cause and the cure."""
 
 from collections.abc import Iterable
+lazy import difflib
 
 
 class SennitError(Exception):
@@ -78,7 +79,5 @@ def failure(path: str, message: str, cause: str | None, exit_code: int | None = 
 
 def suggest(word: str, choices: Iterable[str], most: int = 1, cutoff: float = 0.6) -> str:
     """A sentence that offers the choices nearest to `word`, or nothing if none is near."""
-    import difflib
-
     near = difflib.get_close_matches(word, list(choices), most, cutoff)
     return f" Did you mean {' or '.join(map(repr, near))}?" if near else ""

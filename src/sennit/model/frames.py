@@ -3,7 +3,7 @@
 Orders go to the worker. Reports go into the worker's spool, and from there into the journal.
 """
 
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal
 
 import msgspec
 
@@ -128,7 +128,7 @@ class Start(Data, tag="start"):
     spread: int = 1  # nodes among which a batch job's cpus are divided
     scan: tuple[Rule, ...] = ()
     scratch: str | None = None  # the folder in which to make its own; empty for the usual one
-    kept: "Ended | None" = None  # an attempt that only failed to bring its outputs back
+    kept: Ended | None = None  # an attempt that only failed to bring its outputs back
     near: str = ""  # a host that it prefers
     anywhere: bool = False  # also on a host that is set aside
     pieces: list[Blob] | None = None  # large arguments, which tasks may share
@@ -221,13 +221,12 @@ Order = Start | Cancel | Recall | Leave | Capacity
 Report = Started | Ended | Released | Closed
 NodeReport = Report | Hello
 
-T = TypeVar("T")
 _encoder = msgspec.json.Encoder()
 encode = _encoder.encode
 encode_lines = _encoder.encode_lines
 
 
-class LineDecoder(Generic[T]):
+class LineDecoder[T]:
     """Decodes a stream as it arrives. A torn or damaged line is counted and passed over."""
 
     def __init__(self, kinds: Any) -> None:
@@ -248,7 +247,7 @@ class LineDecoder(Generic[T]):
         self._unfinished = [rest]
         try:
             return self._decoder.decode_lines(lines)
-        except (msgspec.DecodeError, UnicodeDecodeError):
+        except msgspec.DecodeError, UnicodeDecodeError:
             return self._salvage(lines)
 
     def _salvage(self, lines: bytes) -> list[T]:
@@ -256,6 +255,6 @@ class LineDecoder(Generic[T]):
         for line in filter(None, lines.split(b"\n")):
             try:
                 intact.append(self._decoder.decode(line))
-            except (msgspec.DecodeError, UnicodeDecodeError):
+            except msgspec.DecodeError, UnicodeDecodeError:
                 self.damaged += 1
         return intact

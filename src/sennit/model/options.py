@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
+lazy import shlex
 
 from sennit.model import rules
 from sennit.model.errors import UsageError, suggest
@@ -78,8 +79,6 @@ def _site(value: Any) -> str:
 
 def parse_flags(value: Any) -> tuple[str, ...]:
     """Flags in one text are split as a shell would. HTCondor's are lines, which stay whole."""
-    import shlex
-
     with contextlib.suppress(ValueError):
         words = value
         if isinstance(value, str):

@@ -48,7 +48,9 @@ class Database:
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
-        with contextlib.closing(sqlite3.connect(self._file, timeout=60, isolation_level=None)) as database:
+        with contextlib.closing(
+            sqlite3.connect(self._file, timeout=60, isolation_level=None)
+        ) as database:
             database.row_factory = sqlite3.Row
             database.execute("PRAGMA foreign_keys = ON")
             yield database

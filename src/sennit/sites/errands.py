@@ -2,9 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 class Errands:
@@ -13,7 +11,7 @@ class Errands:
         self._then: Callable[[Any], None] | None = None
         self._answers: list[Any] = []
 
-    def beside(self) -> "Errands":
+    def beside(self) -> Errands:
         """For calls that must not wait behind these."""
         return type(self)(self.wake)
 
@@ -21,7 +19,7 @@ class Errands:
     def is_busy(self) -> bool:
         return self._then is not None
 
-    def run(self, work: Callable[[], T], then: Callable[[T | Exception], None]) -> None:
+    def run[T](self, work: Callable[[], T], then: Callable[[T | Exception], None]) -> None:
         """`finish` hands `then` the result, or the exception. A plug-in's bug is no answer."""
 
         def call() -> None:

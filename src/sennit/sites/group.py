@@ -4,7 +4,6 @@ import math
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -16,10 +15,9 @@ from sennit.sites.base import Books, Site
 from sennit.sites.local import LocalSite
 from sennit.system import files
 from sennit.system.slot import ASIDE, NEWS, wind_down
-
-if TYPE_CHECKING:
-    from sennit.sites.batch import BatchSite
-    from sennit.sites.pilots import PilotSite
+lazy from sennit.sites import batch, errands, pilots, schedulers, within
+lazy from sennit.sites.batch import BatchSite
+lazy from sennit.sites.pilots import PilotSite
 
 
 class Sites:
@@ -65,11 +63,9 @@ class Sites:
     def settings_of(self, name: str) -> SiteSettings:
         return self._settings.get(name) or SiteSettings(name, name)
 
-    def _open(self, site: SiteSettings, has_pilots: bool = False) -> "BatchSite | PilotSite":
+    def _open(self, site: SiteSettings, has_pilots: bool = False) -> BatchSite | PilotSite:
         key = site.name, site.scheduler, has_pilots
         if key not in self._batch:
-            from sennit.sites import batch, errands, pilots, schedulers, within
-
             is_within = site.scheduler == ALLOCATION
             self._batch[key] = (pilots.PilotSite if has_pilots else batch.BatchSite)(
                 self._books,
@@ -79,7 +75,7 @@ class Sites:
             )
         return self._batch[key]
 
-    def _remote(self, name: str) -> "BatchSite | PilotSite":
+    def _remote(self, name: str) -> BatchSite | PilotSite:
         site = self.settings_of(name)
         return self._open(site, has_pilots=site.pilot is not None)
 

@@ -181,7 +181,7 @@ class Tracked:
             with open(self.slot.file("failed")) as file:
                 words = file.read().split()
             status, line = map(int, words[:2])
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             return None
         site = self._site
         setting = "setup" if line else "python"

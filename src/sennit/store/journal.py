@@ -7,6 +7,8 @@ import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from urllib.parse import quote
+lazy import shutil
+lazy import tempfile
 
 from sennit.model.errors import StorageError, UsageError
 from sennit.model.frames import LineDecoder
@@ -155,8 +157,6 @@ def reading(state: str) -> Iterator[Contents]:
     if not current_file(state):
         yield Contents(None)
         return
-    import tempfile
-
     with tempfile.TemporaryDirectory(prefix="sennit-") as folder:
         copy = os.path.join(folder, "journal")
         while (file := current_file(state)) and not _copied_whole(file, copy):
@@ -181,7 +181,6 @@ def read(state: str, consume: Callable[[Iterable[Record]], None]) -> Contents:
 
 def _copied_whole(file: str, copy: str) -> bool:
     """The file and its log agree unless the log started over meanwhile, which its header shows."""
-    import shutil
 
     def log(size: int = -1) -> bytes:
         with contextlib.suppress(FileNotFoundError), open(file + "-wal", "rb") as opened:
@@ -216,7 +215,7 @@ class Journal:
         return contents
 
     @classmethod
-    def create(cls, state: str, records: Iterable[Record]) -> "Journal":
+    def create(cls, state: str, records: Iterable[Record]) -> Journal:
         """Write a whole new journal. It becomes the current one at a stroke."""
         file, draft = _file(state, _latest_number(state) + 1), f"{state}/.journal-draft"
         with reporting(state):

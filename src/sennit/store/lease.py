@@ -47,7 +47,7 @@ def latest(state: str) -> tuple[int, Owner | None]:
         try:
             with open(os.path.join(folder, "owner.json"), "rb") as file:
                 return max(numbers), msgspec.json.decode(file.read(), type=Owner)
-        except (FileNotFoundError, msgspec.DecodeError):
+        except FileNotFoundError, msgspec.DecodeError:
             if os.path.isdir(folder):  # or else a newer owner has just removed it
                 return max(numbers), None
 

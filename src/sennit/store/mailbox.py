@@ -41,7 +41,7 @@ def collect(layout: Layout, generation: int) -> Iterator[Request]:
         try:
             with open(file, "rb") as opened:
                 request = msgspec.json.decode(opened.read(), type=Request)
-        except (FileNotFoundError, msgspec.DecodeError):
+        except FileNotFoundError, msgspec.DecodeError:
             pass
         else:
             if request.generation > generation:  # we have been deposed

@@ -28,5 +28,5 @@ def read(layout: Layout) -> Summary | None:
     try:
         with open(layout.at("summary.json"), "rb") as file:
             return msgspec.json.decode(file.read(), type=Summary)
-    except (FileNotFoundError, msgspec.DecodeError):
+    except FileNotFoundError, msgspec.DecodeError:
         return None

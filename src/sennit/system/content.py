@@ -3,6 +3,7 @@
 import os
 import stat
 from collections.abc import Iterable, Iterator
+lazy import hashlib
 
 from sennit.model.frames import ABSENT, FOLDER, UNKNOWN, Content
 from sennit.model.layout import STATE_FOLDER
@@ -11,8 +12,6 @@ _NOT_DATA = (STATE_FOLDER, "__pycache__")
 
 
 def digest_of(data: bytes | memoryview | str) -> str:
-    import hashlib
-
     whole = data.encode(errors="surrogatepass") if isinstance(data, str) else data
     return hashlib.sha256(whole).hexdigest()
 
@@ -33,8 +32,6 @@ def size_in(signed: str) -> int:
 
 
 def read_content(path: str) -> Content:
-    import hashlib
-
     before = signature(path)
     if " " not in before:  # nothing to read, and reading a pipe would empty it
         return Content(before, before)

@@ -6,9 +6,9 @@ import os
 import sys
 import time
 from collections.abc import Callable
-from typing import TypeVar
+lazy import fcntl
+lazy import shutil
 
-T = TypeVar("T")
 FULL = (errno.ENOSPC, errno.EDQUOT)
 _FICLONE = 0x40049409
 
@@ -55,9 +55,6 @@ def replace(path: str, data: bytes, mode: int = 0o644) -> None:
 
 def copy(source: str, target: str) -> None:
     """An independent copy, which shares blocks where the file system can."""
-    import fcntl
-    import shutil
-
     draft = beside(target)
     try:
         try:
@@ -80,8 +77,6 @@ def remove(path: str) -> None:
 
 
 def remove_trees(folders: list[str]) -> None:
-    import shutil
-
     for folder in folders:
         shutil.rmtree(folder, ignore_errors=True)
 
@@ -89,7 +84,7 @@ def remove_trees(folders: list[str]) -> None:
 def listing(folder: str) -> list[str]:
     try:
         return [name for name in os.listdir(folder) if not name.startswith(".")]
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return []
 
 
@@ -101,7 +96,7 @@ def sync(path: str) -> None:
         os.close(fd)
 
 
-def once_there_is_room(write: Callable[[], T]) -> T:
+def once_there_is_room[T](write: Callable[[], T]) -> T:
     """A worker holds on to finished work while the disk is full, rather than lose it."""
     while True:
         try:

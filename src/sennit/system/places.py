@@ -20,7 +20,7 @@ _NAME_GOES_ON = re.compile(r"[\w.-]")
 class Places:
     """Those of the workflow that is loaded. A task gets them from its environment."""
 
-    current: "Places | None" = None
+    current: Places | None = None
 
     def __init__(self, root: str, shared: dict[str, str], client: Client | None) -> None:
         self.root, self.shared, self.client = root, shared, client

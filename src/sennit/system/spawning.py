@@ -44,7 +44,9 @@ def module_command(
     """The run directory is kept off its path, where a user's `signal.py` would be found."""
     ours = "sys.path.insert(0, sys.argv.pop(1)); import sennit; sys.path.append(sys.path.pop(0))"
     check = "sys.version_info < (3, 15) and sys.exit(sys.executable + ' is older than Python 3.15')"
-    code = f"import sys; {check}; {ours}; import sennit.{module}"  # not some other installed version
+    code = (
+        f"import sys; {check}; {ours}; import sennit.{module}"  # not some other installed version
+    )
     return [python, "-P", f"-Xutf8={_IS_UTF8:d}", "-c", code, packages, *arguments]
 
 

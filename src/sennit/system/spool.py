@@ -2,13 +2,11 @@
 
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from sennit.model.frames import Data, LineDecoder, encode_lines
 from sennit.model.units import plural
 from sennit.system import files
-
-T = TypeVar("T")
 
 
 class Spool:
@@ -32,7 +30,7 @@ class Spool:
         os.close(self.fd)
 
 
-class Tail(Generic[T]):
+class Tail[T]:
     """The reading end. It opens the file anew each time, which makes NFS look again, unless the
     writer `is_here`."""
 

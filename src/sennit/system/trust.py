@@ -21,7 +21,7 @@ def check(path: str, author: str = "") -> bool:
     for follow_symlinks in (False, True):
         try:
             status = os.stat(path, follow_symlinks=follow_symlinks)
-        except (FileNotFoundError, NotADirectoryError, PermissionError):
+        except FileNotFoundError, NotADirectoryError, PermissionError:
             return False
         owner = status.st_uid
         if not (_trusts(owner) or (os.path.exists(author) and os.stat(author).st_uid == owner)):

@@ -21,6 +21,7 @@ from sennit.model.layout import STATE_FOLDER
 from sennit.system import files
 from sennit.web import describing, serving, steering
 from sennit.web.serving import Form, as_json, page, whole
+lazy from sennit.agent.overview import Overview
 
 
 class Dashboard(serving.Site):
@@ -131,8 +132,6 @@ class Dashboard(serving.Site):
         return self._run(id).view(name, **asked)
 
     def _agents(self, form: Form) -> View:
-        from sennit.agent.overview import Overview
-
         overview = Overview(Home.find(self.root))
         return overview.atom(form["atom"]) if "atom" in form else overview.whole()
 

@@ -101,7 +101,7 @@ async def _form_of(request: Request) -> Form:
                 name: (await it.read()).decode("utf-8-sig") if isinstance(it, UploadFile) else it
                 for name, it in form.items()
             }
-    except (ValueError, TypeError, RecursionError):
+    except ValueError, TypeError, RecursionError:
         raise HTTPException(400, "That is not a JSON object, or not UTF-8 text.") from None
 
 

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
+
+lazy from mpi4py import MPI
 
 from sennit.model.errors import UsageError
 
-T = TypeVar("T")
 # The nearest launcher's first: MPICH's may run inside a Slurm step.
 RANK_VARIABLES = "OMPI_COMM_WORLD_RANK PMI_RANK PMIX_RANK PALS_RANKID SLURM_PROCID".split()
 
@@ -23,8 +24,6 @@ class Current(NamedTuple):
     @property
     def comm(self) -> Any:
         """The mpi4py communicator of its ranks."""
-        from mpi4py import MPI
-
         return MPI.COMM_WORLD
 
 
@@ -42,7 +41,7 @@ def current() -> Current:
     return task._replace(rank=int(rank or task.comm.rank), ranks=int(os.environ["SENNIT_RANKS"]))
 
 
-def deal(items: Iterable[T]) -> list[T]:
+def deal[T](items: Iterable[T]) -> list[T]:
     """This rank's share. Shares differ in length by one at most, and joined in order of rank
     they are the items again. A task without `mpi` gets them all."""
     if isinstance(items, set | frozenset):

@@ -5,6 +5,7 @@ from sennit.model.frames import Ended, Start
 from sennit.model.layout import STREAMS, Layout
 from sennit.system import content
 from sennit.worker.jobs import Job
+lazy from sennit.worker import scanner
 
 AT_ONCE = 1 << 20  # bytes to hash; more are left to a child, so that the worker's loop goes on
 SCAN_COST = 8  # of a byte that is scanned, in bytes that are hashed
@@ -56,7 +57,5 @@ class Epilogue:
 
     def _scan(self, outputs: dict[str, str]) -> None:
         if (rules := self._order.scan) and not self._ended.stopped:
-            from sennit.worker import scanner
-
             logs = scanner.logs_of(self._layout, self._ended, self._redirected, rules, outputs)
             scanner.judge(self._ended, scanner.scan(logs))

@@ -15,9 +15,12 @@ from types import ModuleType
 from typing import Any, NamedTuple
 lazy from multiprocessing import context
 
+lazy import cloudpickle
+
 from sennit.model.frames import Blob, Ended, Ref, Start
 from sennit.system import blobs, files
 from sennit.system.frozen import FrozenSources
+lazy from sennit.system.tracebacks import headline, user_traceback
 
 PYTHON = "{}.{}".format(*sys.version_info)
 results: list[Any] = []  # of the nodes among the current task's arguments
@@ -135,8 +138,6 @@ def _let_pools_fork() -> None:
 
 
 def record_failure(ended: Ended, error: BaseException, pack: blobs.Pack) -> None:
-    from sennit.system.tracebacks import headline, user_traceback
-
     files.write_all(2, user_traceback(error).encode(errors="backslashreplace"))
     ended.message = headline(error)
     if isinstance(error, SystemExit):
@@ -153,9 +154,7 @@ def pickle_result(value: Any) -> bytes:
     try:
         try:
             data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)  # which keeps classes by name
-        except (pickle.PicklingError, AttributeError):
-            import cloudpickle
-
+        except pickle.PicklingError, AttributeError:
             data = cloudpickle.dumps(value)
         if len(data) <= blobs.PACKED:  # a large one is an array, and a second copy may not fit
             pickle.loads(data)

@@ -7,7 +7,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+lazy import socket
 
 from msgspec.structs import replace
 
@@ -17,10 +17,9 @@ from sennit.model.units import format_duration
 from sennit.system import blobs, files
 from sennit.worker.capture import Capture
 from sennit.worker.outputs import Inspection
-
-if TYPE_CHECKING:
-    from sennit.worker.ranks import Ranks
-    from sennit.worker.scratch import Scratch
+lazy from sennit.system import processes
+lazy from sennit.worker.ranks import Ranks
+lazy from sennit.worker.scratch import Scratch
 
 GRACE = 5.0  # seconds from TERM to KILL
 LINGER = 1.0  # for what a task left in the background to finish writing
@@ -56,8 +55,6 @@ class Job:
         """It has ended already if there is no process to start."""
         order = self.order
         if order.scratch is not None:
-            from sennit.worker.scratch import Scratch
-
             self.scratch = Scratch(layout, order)
             if order.kept and self.scratch.reopen(order.kept.kept):
                 self.ended = replace(
@@ -153,7 +150,7 @@ def signal_group(group: int, number: int) -> bool:
     """Says whether anything was there to signal."""
     try:
         os.killpg(group, number)
-    except (ProcessLookupError, PermissionError):
+    except ProcessLookupError, PermissionError:
         return False
     return True
 
@@ -161,16 +158,12 @@ def signal_group(group: int, number: int) -> bool:
 def _is_alive(group: int) -> bool:
     if not signal_group(group, 0):
         return False
-    from sennit.system import processes
-
     return processes.group_is_alive(group)
 
 
 @functools.cache
 def census(worker: str) -> dict[str, set[int]]:
     """Dear, so one look serves all jobs, until the worker's next turn clears it."""
-    from sennit.system import processes
-
     return processes.groups_by_task(worker)
 
 
@@ -180,8 +173,6 @@ class Warm:
     count = 0  # of those that are not closed
 
     def __init__(self, key: object, serve: Callable[[tuple[int, ...]], None], keep: int) -> None:
-        import socket
-
         self.key = key
         self.channel, theirs = (end.detach() for end in socket.socketpair())
         self._tokens, self._token_source = os.pipe()

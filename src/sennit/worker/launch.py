@@ -4,9 +4,12 @@ import errno
 import os
 import re
 import signal
+lazy import tempfile
 
 from sennit.model.frames import Hosts, Start
 from sennit.model.layout import Layout
+lazy from sennit.worker import containers, mpi
+lazy from sennit.worker.confinement import confined
 
 _THREAD_COUNTS = (b"OMP_NUM_THREADS", b"OPENBLAS_NUM_THREADS", b"MKL_NUM_THREADS")
 _DEFAULT_PATH = os.defpath.encode()
@@ -88,8 +91,6 @@ class Launcher:
         for name in (b"SENNIT_RANKS", b"SENNIT_GPUS"):  # of a task that this run is in
             variables.pop(name, None)
         if hosts:
-            from sennit.worker.confinement import confined
-
             return confined(variables, hosts, cpus)
         return variables
 
@@ -124,8 +125,6 @@ class Launcher:
 
     def _wrapped(self, order: Start, variables: Environment) -> str | tuple[str, ...]:
         """The launcher is outermost, so each rank has a container of its own."""
-        from sennit.worker import containers, mpi
-
         assert order.command
         each, once = order.command, ""
         if order.mpi and isinstance(each, str):
@@ -138,8 +137,6 @@ class Launcher:
 
     def end_container(self, order: Start, was_cut_short: bool) -> None:
         if (started := self._containers.pop(order.ticket, None)) and was_cut_short:
-            from sennit.worker import containers
-
             containers.end(self._root, order, *started)
 
 
@@ -154,8 +151,6 @@ def _spawn_text(text: str, variables: Environment, streams: dict[int, int]) -> i
                 pass  # a builtin, a script without "#!", or an error for bash to word
     if len(text) <= _LONGEST_ARGUMENT:
         return _spawn((*_BASH, "-c", "--", text), variables, streams)
-    import tempfile
-
     with tempfile.TemporaryFile() as script:
         script.write(text.encode())
         script.seek(0)

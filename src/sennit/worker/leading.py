@@ -9,6 +9,7 @@ import signal
 from collections.abc import Callable
 
 from sennit.worker.single import ENDING
+lazy from sennit.system import processes
 
 
 def lead(work: Callable[[], None], marker: str) -> bool:
@@ -27,7 +28,5 @@ def lead(work: Callable[[], None], marker: str) -> bool:
     for number in ENDING:
         signal.signal(number, signal.SIG_IGN)
     if status:
-        from sennit.system import processes
-
         processes.end_marked(marker)
     return not status

@@ -12,7 +12,6 @@ import resource
 import select
 import signal
 import time
-from typing import TYPE_CHECKING
 
 from sennit.model.frames import (
     Cancel,
@@ -43,9 +42,8 @@ from sennit.worker.jobs import (
     detach_from_worker,
 )
 from sennit.worker.pool import BATCH_SECONDS, Pool
-
-if TYPE_CHECKING:
-    from sennit.worker.gpus import Desk
+lazy from sennit.worker.gpus import Desk
+lazy from sennit.worker.ranks import Ranks
 
 ENGINE = 0  # the socket
 TICK = 0.02  # seconds between looks at deadlines, and at most between doorbells
@@ -102,8 +100,6 @@ class Worker:
 
     def _accept(self, order: Start) -> None:
         if order.gpu:
-            from sennit.worker.gpus import Desk
-
             self._desk = self._desk or Desk()
             self._desk.push(order)
         else:
@@ -227,8 +223,6 @@ class Worker:
         try:
             order = job.order
             if order.code:
-                from sennit.worker.ranks import Ranks
-
                 job.ranks = Ranks(self._state, order.ticket)
                 order = job.ranks.prepare(self._root, order)
             job.group = self._launcher.spawn(order, stdout_end, stderr_end)

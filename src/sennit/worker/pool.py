@@ -11,6 +11,7 @@ from sennit.system.spool import Spool
 from sennit.worker.backlog import Backlog
 from sennit.worker.jobs import Job, Warm, signal_group
 from sennit.worker.launch import Launcher
+lazy from sennit.worker.runner import Runner
 
 BATCH_SECONDS = 0.005
 LARGEST_BATCH = 256
@@ -42,8 +43,6 @@ class Pool:
 
     def _runner_for(self, order: Start, most_idle: int) -> Warm:
         """Libraries read their variables once, so a runner serves only tasks with the same ones."""
-        from sennit.worker.runner import Runner  # a job that runs a command starts without it
-
         key = (order.cpus, order.env)
         for runner in reversed(self._idle):
             if runner.key == key:

@@ -38,7 +38,7 @@ class Ranks:
         look_again(self._ending)
         try:
             told = msgspec.json.decode(Path(self._ending).read_bytes(), type=Ended)
-        except (FileNotFoundError, msgspec.DecodeError):
+        except FileNotFoundError, msgspec.DecodeError:
             if ended.succeeded:
                 ended.cause, ended.message = "exit", "it exited before its function returned"
         else:

@@ -54,7 +54,7 @@ class Scratch:
             if os.lstat(folder).st_uid == os.getuid():
                 manifest = Path(folder, _MANIFEST).read_bytes()
                 self._top, self.parcels = folder, msgspec.json.decode(manifest, type=list[Parcel])
-        except (OSError, msgspec.DecodeError):
+        except OSError, msgspec.DecodeError:
             return False
         self.is_reopened = bool(self._top) and all(os.path.exists(it.source) for it in self.parcels)
         return self.is_reopened

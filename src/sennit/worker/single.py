@@ -11,6 +11,7 @@ from sennit.system import content, files
 from sennit.system.slot import Slot, look_again, pulse, starts_in
 from sennit.worker.jobs import Job
 from sennit.worker.loop import Worker
+lazy from sennit.worker import mpi
 
 # LSF and Grid Engine announce a limit with the last two.
 ENDING = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR2, signal.SIGXCPU)
@@ -67,8 +68,6 @@ class SingleWorker(JobWorker):
 
     def _start(self, order: Start) -> None:
         if order.mpi:
-            from sennit.worker import mpi
-
             order.mpi = mpi.over_this_job(order.mpi)
         if order.files:
             self._await([name for name, mark in order.files.watched.items() if mark])

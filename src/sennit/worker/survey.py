@@ -49,7 +49,7 @@ class Survey:
         xml, _, listing = said[max(0, said.find(b"<?xml")) :].partition(_END)
         try:
             self._found = cards.parse(xml + _END, listing.decode(errors="replace"))
-        except (ParseError, ValueError):
+        except ParseError, ValueError:
             words = said.decode(errors="replace").strip().partition("\n")[0][:200]
             self._conclude(now, f"nvidia-smi failed: {words}")
             return

@@ -33,7 +33,7 @@ MOST_NAMED = 20
 
 
 class Snapshot:
-    def __init__(self, run: "Run") -> None:
+    def __init__(self, run: Run) -> None:
         self.time, self.layout = time.time(), run.layout
         self.history = run.history()
         self.tree = Tree(self.history)
@@ -78,7 +78,7 @@ class Snapshot:
 
 
 class Board:
-    def __init__(self, run: "Run") -> None:
+    def __init__(self, run: Run) -> None:
         self._run, self._lock = run, threading.Lock()
         self._snapshot: Snapshot | None = None
         self._error: Exception | None = None

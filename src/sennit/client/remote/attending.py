@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from sennit.client.remote import belongings
 from sennit.client.remote.courier import Courier, Pulled, private
@@ -21,13 +21,12 @@ if TYPE_CHECKING:
     from sennit.client.observers import Quiet
     from sennit.client.remote.run import RemoteRun
 
-T = TypeVar("T")
 SMALL = 32 << 20  # bytes; such inputs do not wait behind larger ones
 TRIES = 3  # of a transfer that fails although the link is up
 SILENCE = 120.0  # seconds
 
 
-def transfer(link: Link, courier: Courier, observer: "Quiet", work: Callable[[], T]) -> T:
+def transfer[T](link: Link, courier: Courier, observer: Quiet, work: Callable[[], T]) -> T:
     """Show a transfer's progress until it ends. If the link is lost, that is what is raised."""
     for left in reversed(range(TRIES)):
         with ThreadPoolExecutor(1) as thread:
@@ -53,9 +52,7 @@ def kept_notice(names: list[str], host: str) -> str:
 
 
 class Attendance:
-    def __init__(
-        self, run: "RemoteRun", observer: "Quiet", offsets: tuple[int, int] | None
-    ) -> None:
+    def __init__(self, run: RemoteRun, observer: Quiet, offsets: tuple[int, int] | None) -> None:
         self._run, self._link, self._observer = run, run.link, observer
         self._courier = run.courier()
         self._offsets = offsets  # in the engine's output and log, if they are to be shown

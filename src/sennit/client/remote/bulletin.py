@@ -33,7 +33,7 @@ class Bulletin:
         is_over = status.state not in LIVE or self._pulse.has_expired
         news = View(status=status, is_over=is_over, wanted=self._wanted(), offers={}, gone=[])
         if offsets:
-            texts = list(map(self._text_from, ENGINE_FILES, offsets))
+            texts = list(map(self._text_from, ENGINE_FILES, offsets, strict=True))
             news["output"], news["log"] = (it.decode(errors="replace") for it in texts)
             news["offsets"] = [offset + len(it) for offset, it in zip(offsets, texts, strict=True)]
             news["is_over"] = is_over and not any(len(it) > MOST_TEXT // 2 for it in texts)

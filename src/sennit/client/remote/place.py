@@ -5,7 +5,8 @@ import json
 import os
 import re
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import Any
+lazy import fcntl
 
 import msgspec
 
@@ -13,8 +14,6 @@ from sennit.model.errors import UsageError
 from sennit.model.hosts import Host
 from sennit.model.layout import HOSTS
 from sennit.system import files, trust
-
-T = TypeVar("T")
 
 
 class Visit(msgspec.Struct):
@@ -42,7 +41,7 @@ class Place:
         self.folder = os.path.join(root, HOSTS, name)
 
     @classmethod
-    def all(cls, root: str) -> list["Place"]:
+    def all(cls, root: str) -> list[Place]:
         """Not those of another account, whose notes could have ssh run anything."""
         names = files.listing(os.path.join(root, HOSTS))
         below = os.path.basename(HOSTS)
@@ -90,20 +89,18 @@ class Place:
     @contextlib.contextmanager
     def turn(self, lane: str) -> Iterator[None]:
         """Two commands that would move the same files take turns."""
-        import fcntl
-
         with open(files.open_to_append(f"{self.folder}/.{lane}"), "a") as file:
             with contextlib.suppress(OSError):  # a file system without locks
                 fcntl.flock(file, fcntl.LOCK_EX)
             yield
 
-    def _read(self, name: str, kind: type[T]) -> T | None:
+    def _read[T](self, name: str, kind: type[T]) -> T | None:
         if not trust.check_below(self.root, *HOSTS.split("/"), self.name):
             return None
         try:
             with open(f"{self.folder}/{name}") as file:
                 return msgspec.convert(json.load(file), kind)
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             return None
 
     def _write(self, name: str, value: Any) -> None:

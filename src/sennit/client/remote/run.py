@@ -5,7 +5,7 @@ import os
 import pickle
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from sennit.client.naming import Folder, layout_of
 from sennit.client.observers import warn
@@ -19,13 +19,15 @@ from sennit.model.hosts import MIRROR, name_on_host, path_on_client, rough_mark
 from sennit.model.layout import Layout
 from sennit.model.states import STATES
 from sennit.model.units import format_duration, some
+lazy from sennit.client import starting
+lazy from sennit.client.observers import Quiet
+lazy from sennit.client.remote import branching, rsync
+lazy from sennit.client.remote.attending import Attendance, transfer
+lazy from sennit.client.remote.courier import Courier, Pulled
+lazy from sennit.system import content
 
-if TYPE_CHECKING:
-    from sennit.client.observers import Quiet
-    from sennit.client.remote.courier import Courier, Pulled
 
-
-def runs(root: str) -> list["RemoteRun"]:
+def runs(root: str) -> list[RemoteRun]:
     """Those of one host share a link, so that a host that is down is waited for once."""
     links: dict[str, Link] = {}
     return [
@@ -57,10 +59,7 @@ class RemoteRun(Run):
     def call(self, action: str, *arguments: Any, patience: float | None = None) -> Any:
         return self.link.call(action, self.twin.root, self.name, *arguments, patience=patience)
 
-    def courier(self) -> "Courier":
-        from sennit.client.remote import rsync
-        from sennit.client.remote.courier import Courier
-
+    def courier(self) -> Courier:
         rsync.require()
         return Courier(self.place, self.link.ssh, self.twin.root)
 
@@ -129,7 +128,6 @@ class RemoteRun(Run):
 
     def verify(self) -> View:
         """What the host no longer has, as after `clean`, is sound if the copy here is."""
-        from sennit.system import content
 
         def is_sound_here(it: View) -> bool:
             path = path_on_client(it.path, self.dir)
@@ -140,24 +138,20 @@ class RemoteRun(Run):
 
     # Controlling a live run
 
-    def wait(self, timeout: float | None = None, observer: "Quiet | None" = None) -> View:
+    def wait(self, timeout: float | None = None, observer: Quiet | None = None) -> View:
         """Meanwhile, the inputs that it wants are sent and its outputs are fetched."""
         return self.attend(timeout, observer, None)
 
     def attend(
-        self, timeout: float | None, observer: "Quiet | None", offsets: tuple[int, int] | None
+        self, timeout: float | None, observer: Quiet | None, offsets: tuple[int, int] | None
     ) -> View:
-        from sennit.client.remote.attending import Attendance
-
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         status = Attendance(self, self._telling(observer), offsets).until_it_ends(deadline)
         if not status:
             raise TimeoutError(f"The run {self.name} has not ended after {timeout:g} seconds.")
         return status
 
-    def _telling(self, observer: "Quiet | None") -> "Quiet":
-        from sennit.client.observers import Quiet
-
+    def _telling(self, observer: Quiet | None) -> Quiet:
         observer = observer or Quiet()
         self.link.say = observer.notice
         return observer
@@ -200,9 +194,7 @@ class RemoteRun(Run):
 
     # Files
 
-    def pull(
-        self, *paths: Folder, everything: bool = False, observer: "Quiet | None" = None
-    ) -> View:
+    def pull(self, *paths: Folder, everything: bool = False, observer: Quiet | None = None) -> View:
         names = [
             name_on_host(os.path.normpath(self.layout.on_disk(os.fspath(it))), self.dir)
             for it in paths
@@ -212,10 +204,7 @@ class RemoteRun(Run):
         files, kept, removed = ([it.removeprefix(MIRROR) for it in part] for part in pulled)
         return View(files=files, bytes=sum(pulled.files.values()), kept=kept, removed=removed)
 
-    def fetch(self, names: list[str], everything: bool, observer: "Quiet") -> "Pulled":
-        from sennit.client.remote.attending import transfer
-        from sennit.client.remote.courier import Pulled
-
+    def fetch(self, names: list[str], everything: bool, observer: Quiet) -> Pulled:
         courier, pulled = self.courier(), Pulled({}, [], [])
 
         def once() -> None:
@@ -258,24 +247,17 @@ class RemoteRun(Run):
         self._before_an_edit(None)
         return self._do("mark", path, state)  # type: ignore[no-any-return]
 
-    def fork(self, dir: Folder, at: str, params: Mapping[str, Any] | None = None) -> "Run":
-        from sennit.client.remote import branching
-
+    def fork(self, dir: Folder, at: str, params: Mapping[str, Any] | None = None) -> Run:
         return branching.fork(
             self, layout_of(dir, self.name).root, at, self._before_an_edit(params)
         )
 
-    def merge(self, other: "Folder | Run", under: str = "") -> View:
-        from sennit.client.remote import branching
-
+    def merge(self, other: Folder | Run, under: str = "") -> View:
         self._before_an_edit(None)
         return branching.merge(self, other, under)
 
     def _before_an_edit(self, params: Mapping[str, Any] | None) -> Mapping[str, Any]:
         """An edit goes by the run's files, so those that `clean` freed go back first."""
-        from sennit.client import starting
-        from sennit.client.remote.attending import transfer
-
         courier = self.courier()
         known = courier.exchanges.copies().items()
         freed = [name for name, it in known if it.is_freed and courier.is_as_noted(name, it)]

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 from types import GeneratorType
 from typing import Any
+lazy import select
 
 import msgspec
 
@@ -21,6 +22,11 @@ from sennit.model.errors import SennitError, UsageError
 from sennit.model.layout import Layout
 from sennit.model.records import Param
 from sennit.store.mailbox import Request
+lazy from sennit.client import doctor
+lazy from sennit.client.remote import holdings, hosting
+lazy from sennit.client.remote.bulletin import Bulletin
+lazy from sennit.formats.settings import expanded
+lazy from sennit.system import files
 
 
 class _Saying(io.TextIOBase):
@@ -87,8 +93,6 @@ class Desk:
         return View(python=sys.executable, version=sys.version.split()[0])
 
     def settle(self, base: str, folder: str) -> str:
-        from sennit.formats.settings import expanded
-
         root = os.path.join(os.path.expanduser("~"), expanded(base), folder)
         try:
             os.makedirs(root, 0o700, exist_ok=True)
@@ -100,9 +104,6 @@ class Desk:
         return os.path.realpath(root)
 
     def examine(self, root: str, site: str, patience: float) -> None:
-        from sennit.client import doctor
-        from sennit.system import files
-
         os.chdir(root)
         try:
             doctor.examine(root, site, patience, lambda finding: print(f"ok  {finding}"))
@@ -115,8 +116,6 @@ class Desk:
     def read_log(
         self, run: Run, path: str, stderr: bool, attempt: int | None, follow: bool, skip: int
     ) -> Iterator[str]:
-        import select
-
         def leave_with_client() -> None:
             """It asks nothing more until this has ended, so all that can come is its leaving."""
             while not is_over.is_set():
@@ -133,8 +132,6 @@ class Desk:
             is_over.set()
 
     def news(self, run: Run, *asked: Any) -> View:
-        from sennit.client.remote.bulletin import Bulletin
-
         bulletin = self._bulletins.pop(run.layout, None) or Bulletin(run)
         news: View = bulletin.next(*asked)
         self._bulletins.update({} if news.is_over else {run.layout: bulletin})
@@ -158,9 +155,5 @@ class Desk:
 def _elsewhere(action: str) -> Callable[..., Any]:
     """These are imported only when they are needed, for the sake of `status`."""
     if action in ("offers", "unpulled", "free", "compare"):
-        from sennit.client.remote import holdings
-
         return getattr(holdings, action)  # type: ignore[no-any-return]
-    from sennit.client.remote import hosting
-
     return getattr(hosting, action)  # type: ignore[no-any-return]

@@ -5,6 +5,7 @@ import shlex
 import stat
 import subprocess
 import zlib
+lazy import tempfile
 
 import sennit
 from sennit.model.errors import UsageError
@@ -76,8 +77,6 @@ class Ssh:
 
     def run(self, script: str) -> tuple[int, str]:
         """Its exit status, and what it printed, or else what ssh did."""
-        import tempfile
-
         with tempfile.TemporaryFile("w+", errors="replace") as file:  # a proxy would hold a pipe
             command = self.command(f"exec 2>&1; {script}")
             status = subprocess.call(command, stdin=subprocess.DEVNULL, stdout=file, stderr=file)

@@ -8,14 +8,13 @@ from typing import Any
 from sennit.flow.node import Node
 from sennit.model.errors import UsageError
 from sennit.system import extras
+lazy from sennit.formats.galaxy.wrapper import Wrapper
 
 
 def tool(path: str | os.PathLike[str]) -> Callable[..., Any]:
     """For `node.add(tool, {"input": "a.txt", "output": "b.txt"})`. It returns the outputs."""
     if not importlib.util.find_spec("galaxy"):
         raise UsageError(f"A Galaxy tool needs Galaxy's library. {extras.cure('galaxy')}")
-    from sennit.formats.galaxy.wrapper import Wrapper
-
     wrapper = Wrapper(os.path.abspath(path))
 
     async def flow(node: Node, values: Mapping[str, Any] = {}) -> dict[str, str]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from sennit.flow.node import Node
 from sennit.formats import text
+lazy from sennit.formats.sums.flow import add_jobs
 
 
 def is_sums(content: str) -> bool:
@@ -13,8 +14,6 @@ def is_sums(content: str) -> bool:
 
 def read(file: str, content: str) -> Callable[..., Any]:
     async def main(node: Node, /, **entities: str) -> None:
-        from sennit.formats.sums.flow import add_jobs
-
         add_jobs(node, file, content, entities)
 
     return main

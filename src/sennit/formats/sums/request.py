@@ -27,7 +27,7 @@ class Request(msgspec.Struct):
     jobs: list[list[File]] = []  # one whose files have all gone is empty
 
     @classmethod
-    def of(cls, data: bytes | None) -> "Request":
+    def of(cls, data: bytes | None) -> Request:
         if data:
             return msgspec.msgpack.decode(zlib.decompress(data), type=cls)
         now = time.strftime("%F %T UTC", time.gmtime())
@@ -38,7 +38,7 @@ class Request(msgspec.Struct):
 
     def with_files(
         self, files: list[File], limits: str, divide: Callable[[list[File]], list[list[File]]]
-    ) -> "Request":
+    ) -> Request:
         jobs = []
         if self.jobs and limits == self.limits:
             left = {identity(it): it for it in files}

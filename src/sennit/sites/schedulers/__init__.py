@@ -1,6 +1,7 @@
 """One plug-in for each scheduler. Others are found through the `sennit.schedulers` entry point."""
 
 import importlib
+lazy from importlib.metadata import entry_points
 
 from sennit.sites.schedulers.base import Scheduler
 
@@ -17,8 +18,6 @@ ENTRY_POINTS = "sennit.schedulers"
 
 
 def names() -> list[str]:
-    from importlib.metadata import entry_points
-
     return [*BUILT_IN, *entry_points(group=ENTRY_POINTS).names]
 
 
@@ -26,8 +25,6 @@ def load(name: str) -> Scheduler:
     if name in BUILT_IN:
         make = getattr(importlib.import_module(f"{__name__}.{name}"), BUILT_IN[name])
     else:
-        from importlib.metadata import entry_points
-
         make = entry_points(group=ENTRY_POINTS)[name].load()
     scheduler: Scheduler = make()
     return scheduler

@@ -15,14 +15,12 @@ import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pytest
 
 from sennit.sites.schedulers.base import Job, NoAnswer, Rejected, Request, Scheduler
 from sennit.sites.schedulers.calling import Caller
-
-T = TypeVar("T")
 
 
 class Trial:
@@ -79,7 +77,7 @@ class Trial:
 
         return self.until(look)[0]
 
-    def until(self, condition: Callable[[], T]) -> T:
+    def until[T](self, condition: Callable[[], T]) -> T:
         deadline = time.monotonic() + self.patience
         while not (value := condition()):
             assert time.monotonic() < deadline, f"nothing came of it in {self.patience} seconds"

@@ -22,7 +22,7 @@ import re
 import shlex
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -30,13 +30,12 @@ from sennit.sites.schedulers import translating
 from sennit.sites.schedulers.base import Busy, Call, Job, NoAnswer, Rejected, Request, TooMany
 from sennit.sites.schedulers.sge import GridEngine
 
-T = TypeVar("T")
 _REFUSALS = {"Busy": Busy, "Rejected": Rejected, "TooMany": TooMany}
 # Grid Engine's library needs more thread-local storage than a running program can be given.
 _ROOM_FOR_THE_LIBRARY = {"GLIBC_TUNABLES": "glibc.rtld.optional_static_tls=16384"}
 
 
-class _Answer(msgspec.Struct, Generic[T]):
+class _Answer[T](msgspec.Struct):
     result: T | None = None
     kind: str = ""  # of the error
     error: str = ""

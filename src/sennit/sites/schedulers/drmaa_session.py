@@ -30,7 +30,7 @@ def submit(drmaa: Any, session: Any, token: str, script: str, count: int, native
         return list(session.runBulkJobs(template, 1, count, 1))
     except drmaa.errors.TryLaterException as error:
         raise Busy(error) from None
-    except (drmaa.errors.DrmCommunicationException, drmaa.errors.InternalException):
+    except drmaa.errors.DrmCommunicationException, drmaa.errors.InternalException:
         raise
     except drmaa.errors.DrmaaException as error:
         raise (TooMany if "tasks" in str(error) and count > 1 else Rejected)(error) from None

@@ -95,7 +95,7 @@ class Lsf:
                 document, _ = json.JSONDecoder(strict=False).raw_decode(reply.stdout, start.start())
                 records = msgspec.convert(document["RECORDS"], list[_Record])
                 return [_job(record) for record in records if record.stat]
-            except (ValueError, KeyError, msgspec.ValidationError):
+            except ValueError, KeyError, msgspec.ValidationError:
                 pass
         elif re.search(r"^No (unfinished )?job found", f"{reply.stdout}\n{reply.stderr}", re.M):
             return []

@@ -61,7 +61,7 @@ def option_flags(request: Request, defaults: Mapping[str, str], *names: str) -> 
     template = "".join(request.options.get(name, defaults[name]) for name in names)
     try:
         return shlex.split(template.format(**values))
-    except (LookupError, ValueError, AttributeError, TypeError):
+    except LookupError, ValueError, AttributeError, TypeError:
         raise Rejected(
             f"{template!r} in the setting {' or '.join(names)} cannot be read. Write flags as for "
             f"a shell, with any of {', '.join(f'{{{name}}}' for name in values)}."
