@@ -8,6 +8,7 @@ import sys
 import types
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
+lazy from dataclasses import MISSING
 
 from sennit.flow import sources
 from sennit.flow.canonical import Canonical, Roots
@@ -34,12 +35,10 @@ class Usage(NamedTuple):
 def usage(code: types.CodeType) -> Usage:
     found = Usage([], [])
     for part in sources.nested_code(code):
-        if part.co_name == "__annotate__":  # a task never evaluates it
-            continue
         steps = [step for step in dis.get_instructions(part) if step.opname != "EXTENDED_ARG"]
         chain: list[str] | None = None
         for number, step in enumerate(steps):
-            if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
+            if step.opname in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"):
                 found.names.append(chain := [step.argval])
             elif chain and step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
                 chain.append(step.argval)
@@ -154,7 +153,7 @@ class CodeWalk:
                 members[name] = member
         members = {name: it for name, it in members.items() if _is_written(name, it)}
         fields = [
-            (name, *(it for it in (field.default, field.default_factory) if not _is_missing(it)))
+            (name, *(it for it in (field.default, field.default_factory) if it is not MISSING))
             for name, field in getattr(cls, "__dataclass_fields__", {}).items()
         ]
         values = [(it.name, it.value) for it in getattr(cls, "__members__", {}).values()]
@@ -209,7 +208,3 @@ def _is_written(name: str, member: Any) -> bool:
         return not _MACHINERY.fullmatch(name) and not isinstance(inner, _FIELDS)
     is_generated = name.startswith("__") and inner.__code__.co_filename.startswith(_GENERATED)
     return not name.startswith("_") or (sources.is_users(inner) and not is_generated)
-
-
-def _is_missing(default: Any) -> bool:
-    return type(default).__name__ == "_MISSING_TYPE"
