@@ -114,12 +114,13 @@ class Project:
     def open_gate(self, name="go"):
         (self.gates / name).touch()
 
-    def processes(self):
+    def processes(self, naming=""):
         """The living processes that this project started, known by the environment it gave them."""
         found = []
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error):
                 is_ours = process.environ().get("WITNESS") == str(self.witness)
+                is_ours = is_ours and naming in " ".join(process.cmdline())
                 if is_ours and process.pid != os.getpid() and is_alive(process.pid):
                     found.append(process)
         return found

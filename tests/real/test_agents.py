@@ -11,9 +11,8 @@ def test_after_a_power_cut_an_agent_adopts_its_live_job(suite, project):
     project.write("a/sennit.toml", '[sites.here]\nqueue = ""\npoll = 0.3')
     task = suite.start("a", "--site", "here").held_task("a")
     suite.kill("a")
-    for process in project.processes():  # the engine, but not the job
-        if "import sennit.agent.engine" in " ".join(process.cmdline()):
-            process.kill()
+    for process in project.processes("import sennit.agent.engine"):  # but not the job
+        process.kill()
     suite.start("a", "--site", "here").await_ticks("a")
     assert "starting" in suite.log("a").rpartition("listens")[2]
     assert is_alive(task)
