@@ -6,12 +6,14 @@ import resource
 import sqlite3
 import subprocess
 import sys
+import zlib
 
 import pytest
 from support import SENNIT, eventually
 
 import sennit
 from sennit.engine import ownership
+from sennit.model.frames import encode_lines
 from sennit.model.records import Clock
 from sennit.store import journal
 from sennit.store.batches import encoded
@@ -93,6 +95,16 @@ def test_a_changed_byte_is_noticed(finished):
 
 def test_every_older_format_has_a_migration():
     assert sorted(journal.MIGRATIONS) == list(range(1, journal.FORMAT))
+
+
+def test_a_batch_that_format_2_compressed_is_read(tmp_path):
+    """The stored runs of that format are too small to have one."""
+    body = zlib.compress(encode_lines([Clock(stamp) for stamp in range(2000)]))
+    with contextlib.closing(sqlite3.connect(tmp_path / "journal.1.sqlite")) as old, old:
+        old.executescript("PRAGMA user_version = 2; CREATE TABLE batches (records BLOB NOT NULL)")
+        old.execute("INSERT INTO batches VALUES (?)", [zlib.crc32(body).to_bytes(4) + body])
+    stamps, contents = stamps_in(tmp_path)
+    assert (stamps, contents.damage) == (list(range(2000)), [])
 
 
 def test_a_newer_format_is_refused_and_left_untouched(finished):

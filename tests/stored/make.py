@@ -58,6 +58,9 @@ SMALL = """\
 async def main(node, *, jobs: int = 1):
     node.add("echo hi > out", name="t", outputs="out")
 """
+WIDE = (
+    "async def main(node):\n    [node.add(abs, n) for n in range(100)]  # enough to be compressed\n"
+)
 MAIN = "async def main(node):\n    await node.launch('small.py', atom='one', params={'jobs': 2})\n"
 answers = []
 
@@ -84,7 +87,9 @@ def runs():
     write("crashed/flow.py", CRASHING)
     call("run", "flow.py", cwd="crashed", check=False)
     time.sleep(2)
-    for folder in ("study", "crashed"):
+    write("wide/flow.py", WIDE)
+    call("run", "flow.py", cwd="wide")
+    for folder in ("study", "crashed", "wide"):
         for command in ("tasks", "graph"):
             remember(folder, command)
     for path in ("table", "flaky", "chatty", "caught", "step2/update"):

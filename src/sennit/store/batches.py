@@ -4,6 +4,7 @@ import itertools
 import zlib
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
+lazy from compression import zstd
 
 from sennit.model.frames import encode_lines
 from sennit.model.records import Record
@@ -16,7 +17,7 @@ _PART = 256  # records
 
 def pack(lines: bytes) -> bytes:
     """A checksum, then lines of JSON, compressed if they are many."""
-    body = zlib.compress(lines, 1) if len(lines) > _WORTH_COMPRESSING else b"=" + lines
+    body = zstd.compress(lines, 1) if len(lines) > _WORTH_COMPRESSING else b"=" + lines
     return zlib.crc32(body).to_bytes(4) + body
 
 
@@ -24,7 +25,9 @@ def unpack(batch: bytes) -> bytes | None:
     body = batch[4:]
     if not body or zlib.crc32(body).to_bytes(4) != batch[:4]:
         return None
-    return body[1:] if body.startswith(b"=") else zlib.decompress(body)
+    if body.startswith(b"x"):  # zlib's mark, in format 2
+        return zlib.decompress(body)
+    return body[1:] if body.startswith(b"=") else zstd.decompress(body)
 
 
 class Part(NamedTuple):

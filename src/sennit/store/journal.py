@@ -23,7 +23,7 @@ _SELECT = "SELECT records FROM batches WHERE rowid = ?"
 _LONGEST_GAP = 10_000  # batches that are missing in a row, after which no more are looked for
 
 
-# MIGRATIONS[n] turns a batch of format n into one of format n + 1. Format 3 only adds its keys.
+# MIGRATIONS[n] turns a batch of format n into one of format n + 1. `unpack` reads both 2 and 3.
 MIGRATIONS: dict[int, Callable[[bytes], bytes]] = {1: pack, 2: bytes}
 
 
