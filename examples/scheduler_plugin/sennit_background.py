@@ -13,7 +13,8 @@ from sennit.sites.schedulers.base import Job, NoAnswer, Rejected
 
 # This shell outlasts the script, and shows the token in its arguments for `poll` to find.
 KEEPER = 'echo $$; exec </dev/null &>/dev/null; BACKGROUND_JOB=$$ nice -n "$2" "./$3"; exit'
-LISTED = re.compile(r"^ *(\d+) bash -c .*; exit sennit-job (\w+) ", re.MULTILINE)
+# Only its group's leader counts: the child that it forks has the same arguments for a moment.
+LISTED = re.compile(r"^ *(\d+) +\1 bash -c .*; exit sennit-job (\w+) ", re.MULTILINE)
 
 
 class Background:
@@ -37,7 +38,7 @@ class Background:
         return [reply.stdout.strip()]
 
     def poll(self, ids, call):
-        reply = call(["ps", "-ww", "-u", str(os.getuid()), "-o", "pid=,args="])
+        reply = call(["ps", "-ww", "-u", str(os.getuid()), "-o", "pid=,pgid=,args="])
         if reply.status:
             raise NoAnswer(reply.words)  # an empty list would mean that every job has ended
         return [Job(pid, "running", token) for pid, token in LISTED.findall(reply.stdout)]
