@@ -1,10 +1,14 @@
 """Real agents on loopback: sharing atoms, dying and coming back."""
 
+import json
 import signal
 import socket
 
 from agents import HELD, LAUNCH_ONE
 from support import eventually, is_alive
+
+from sennit.agent.facts import Stance
+from sennit.agent.home import Home
 
 MANY = """
     import asyncio
@@ -31,6 +35,24 @@ def test_agents_that_start_together_run_each_atom_once(suite, project):
     listed = project.sennit("agents", "--dir", "c").stdout
     assert all(f"n{n} " in listed for n in range(6))
     assert suite.members("c") == dict.fromkeys("abc", "alive")
+
+
+def test_a_launch_of_what_another_agent_has_only_asked_for_waits_to_hear_who_runs_it(
+    suite, project
+):
+    suite.commit(main="async def main(node): pass", flow=HELD)
+    suite.start("a").start("b", peers="a")
+    for name in "ab":
+        suite.await_ticks(name, 0)
+        project.sennit("drain", "--dir", name)
+    launch = ("launch", "flow.py", "--atom", "one", "--json", "--dir")
+    project.start(*launch, "a")
+    suite.await_atom("b", "one", "waiting")
+    second = project.start(*launch, "b")
+    eventually(lambda: Home(str(project / "b")).read().knowledge().own(Stance, "one"))
+    project.sennit("drain", "--undo", "--dir", "b")
+    said = json.loads(second.communicate()[0])
+    assert (said["started"], said["agent"]) == (True, "b")
 
 
 def test_a_lost_agents_atom_is_taken_over_and_not_run_again_on_its_return(suite, project):

@@ -107,6 +107,8 @@ class Errands:
     def look(self) -> None:
         """A process that an errand forked may keep its pipe open, so its end is looked for too."""
         for name, errand in list(self.running.items()):
+            if self.running.get(name) is not errand:  # an earlier one's `then` has dealt with it
+                continue
             if os.waitpid(errand.pid, os.WNOHANG)[0]:
                 self._read(name, has_exited=True)
             elif time.monotonic() > errand.deadline:

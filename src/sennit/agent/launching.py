@@ -14,7 +14,7 @@ from typing import Any
 
 import msgspec
 
-from sennit.agent.facts import FINAL, Link, Order, Profile
+from sennit.agent.facts import FINAL, Link, Order, Profile, Stance
 from sennit.agent.home import Ask, Home, Request, Stored
 from sennit.agent.knowledge import Knowledge, Standing
 from sennit.agent.repository import GitError, Repository
@@ -147,13 +147,13 @@ class Launcher:
         is_fresh = stored.touched.get(atom, 0) > max(stored.now, time.time()) - stored.memory / 10
         if not (known and known.state != "failed" and is_fresh):
             await self.demand(Ask(order, retries))
-        deadline = time.monotonic() + (0 if known else PLACING)
-        standing = await self._until(
-            lambda: self._standing(
-                atom, lambda it: it.stance.has_run or time.monotonic() > deadline
-            )
-        )
-        return Handle(self, order, standing)
+        # Any agent's first order may be the one that runs, so only its later ones need not wait.
+        deadline = time.monotonic() + (0 if knowledge.own(Stance, atom) else PLACING)
+
+        def is_placed(it: Standing) -> bool:
+            return it.stance.has_run or it.state in FINAL or time.monotonic() > deadline
+
+        return Handle(self, order, await self._until(lambda: self._standing(atom, is_placed)))
 
     async def ending_of(self, atom: str) -> Standing:
         if self._chain[-1].atom == atom:
